@@ -236,6 +236,8 @@ class Spec(Value):
     def title(self) -> str:
         if self.contract and self.source == TASK_SOURCE:
             return mask_urls_in_text(self.name or self.contract.goal)
+        if self.reads_tool:
+            return self.masked_name or self.masked_source.removeprefix(TOOL_SCHEME)
         return self.masked_name or " ".join(
             filter(None, (self.masked_source.split("://", 1)[-1].rstrip("/"), self.listing))
         )
@@ -248,6 +250,8 @@ class Spec(Value):
     @property
     def masked_source(self) -> str:
         """The source without the secrets in its URL. Use `source` only for fetching, exports and backups."""
+        if self.reads_tool:
+            return re.sub(r'https?://[^\s"\\]+', lambda url: mask_url(url[0]), self.source)
         return mask_url(self.source)
 
     @property

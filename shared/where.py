@@ -19,6 +19,7 @@ from shared.text import shorten
 from shared.values import Value
 
 MAX_TESTS = 20
+MAX_DEPTH = 5  # of parentheses
 MAX_LENGTH = 500  # of a path or a value
 
 Operator = Literal["is", "contains", "starts with", "ends with", ">", ">=", "<", "<=", "is empty"]
@@ -39,6 +40,8 @@ _OPERATORS: list[tuple[str, Operator, bool]] = [
     ("(?:start|begin)s? with", "starts with", False),
     (f"{_NOT} ends? with", "ends with", True),
     ("ends? with", "ends with", False),
+    (f"(?:{_IS_NOT}|not) in(?= [(\\0])", "is", True),
+    ("(?:is |are )?in(?= [(\\0])", "is", False),
     (f"{_IS_NOT}(?: one of)?|{_NOT} equal|!==?|≠", "is", True),
     ("(?:is|are)(?: one of)?|equals?|={1,3}", "is", False),
 ]
@@ -50,10 +53,11 @@ _NEGATED = {
     "is empty": "is not empty",
 }
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
-_CONNECTIVES = ("and", "or", "not", ",")
+_CONNECTIVES = ("and", "or", "not", ",", "(", ")")
+_SIGNS = {"&": "and", "&&": "and", "||": "or"}
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,40}(?:\.[0-9]{1,40})?|\.[0-9]{1,40})(?:[eE][+-]?[0-9]{1,3})?")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_WORD = re.compile(r""""((?:[^"\\]|\\.)*)"|'([^']*)'|[“„]([^“”]*)[“”]|([<>=!≠≤≥]+|,|[^\s<>=!≠≤≥,]+)""")
+_WORD = re.compile(r""""((?:[^"\\]|\\.)*)"|'([^']*)'|[“„]([^“”]*)[“”]|([<>=!≠≤≥]+|[,()]|[^\s<>=!≠≤≥,()]+)""")
 
 _Text = Annotated[str, StringConstraints(max_length=MAX_LENGTH)]
 
@@ -87,6 +91,9 @@ class FieldTest(Value):
         return _NEGATED[self.operator] if self.negated else self.operator
 
 
+_Groups = list[tuple[FieldTest, ...]]
+
+
 class Where(Value):
     """Holds if all tests of any one group hold, so `and` binds more tightly than `or`."""
 
@@ -109,8 +116,8 @@ def parse_where(text: str) -> Where:
         Word(match[4]) if match[4] else Word(re.sub(r'\\(["\\])', r"\1", match[match.lastindex or 0]), quoted=True)
         for match in _WORD.finditer(text)
     ]
-    if any(not word.quoted and set(word.text) & set("()\"'“”") and not word.text.endswith("n't") for word in words):
-        raise UserError("A condition has no parentheses, and each of its quotations must be closed.")
+    if any(not word.quoted and set(word.text) & set("\"'“”") and not word.text.endswith("n't") for word in words):
+        raise UserError("Each quotation in a condition must be closed.")
     where, end = read_where(words)
     if end < len(words):
         raise UserError(f"I do not understand “{shorten(' '.join(word.text for word in words[end:]), 80)}”.")
@@ -119,39 +126,123 @@ def parse_where(text: str) -> Where:
 
 def read_where(words: Sequence[Word]) -> tuple[Where, int]:
     """Read the condition with which `words` begin. Return it with the number of words that it takes."""
-    first = _read_test(words, 0)
-    if first is None:
-        raise UserError('Write a field, a test and a value, as in `level is "High"` or `age > 2`.')
-    test, position = first
-    groups = [[test]]
-    while (connective := _keyword_at(words, position)) in ("and", "or") and (more := _read_test(words, position + 1)):
-        test, position = more
+    if (found := _read_groups(words, 0, depth=0)) is None:
+        raise UserError(
+            'Write a field, a test and a value, as in `level is "High"` or `age > 2`. '
+            "A field of several words needs quotation marks."
+        )
+    return Where(groups=tuple(found[0])), found[1]
+
+
+def starts_test(words: Sequence[Word], start: int) -> bool:
+    start = _skip_article(words, start)
+    return _is_operand(words, start) and _read_operator(words, start + 1) is not None
+
+
+def _skip_article(words: Sequence[Word], start: int) -> int:
+    return start + (_keyword_at(words, start) in ("the", "its", "their") and not _read_operator(words, start + 1))
+
+
+def _read_groups(words: Sequence[Word], start: int, depth: int) -> tuple[_Groups, int] | None:
+    """Read tests joined by `and` and `or`. Parentheses are multiplied out: `(a or b) and c` is `a and c or b and c`."""
+    if (first := _read_part(words, start, depth)) is None:
+        return None
+    finished: _Groups = []
+    current, position = first
+    while (connective := _keyword_at(words, position)) in ("and", "or", ","):
+        if connective == "," and _keyword_at(words, position + 1) in ("and", "or"):
+            connective, following = _keyword_at(words, position + 1), position + 2
+        else:
+            following = position + 1
+        more = _read_part(words, following, depth) or _read_same_field(words, following, current[-1][-1], connective)
+        if more is None:
+            break
+        groups, position = more
         if connective == "or":
-            groups.append([])
-        groups[-1].append(test)
-        if sum(map(len, groups)) > MAX_TESTS:
-            raise UserError(f"That condition is too long: {MAX_TESTS} tests at most.")
-    return Where(groups=tuple(map(tuple, groups))), position
+            finished, current = finished + current, groups
+        else:
+            current = [left + right for left in current for right in groups]
+        if sum(map(len, finished + current)) > MAX_TESTS:
+            raise UserError(
+                f"That condition is too long: {MAX_TESTS} tests at most, with its parentheses multiplied out."
+            )
+    return finished + current, position
+
+
+def _read_part(words: Sequence[Word], start: int, depth: int) -> tuple[_Groups, int] | None:
+    """Read one test, or several in parentheses."""
+    if _keyword_at(words, start) != "(":
+        test = _read_test(words, start)
+        return test and ([(test[0],)], test[1])
+    if depth == MAX_DEPTH:
+        raise UserError(f"That condition has more than {MAX_DEPTH} levels of parentheses.")
+    inner = _read_groups(words, start + 1, depth + 1)
+    return inner and (inner[0], _skip_closing(words, inner[1]))
+
+
+def _read_same_field(words: Sequence[Word], start: int, last: FieldTest, connective: str) -> tuple[_Groups, int] | None:
+    """Read a test that leaves out its field, as in `age > 1 and < 5`. After `and`, another kind is another clause."""
+    if (found := _read_operator(words, start)) is None:
+        return None
+    is_alike = found[0] == last.operator != "is empty" or {found[0], last.operator} <= _COMPARISONS.keys()
+    test = _read_test([Word(last.path, quoted=True), *words[start:]], 0) if is_alike or connective == "or" else None
+    return test and ([(test[0],)], start + test[1] - 1)
+
+
+def _skip_closing(words: Sequence[Word], position: int) -> int:
+    if _keyword_at(words, position) != ")":
+        raise UserError(
+            f"A parenthesis in the condition is not closed after “{shorten(words[position - 1].text, 60)}”."
+        )
+    return position + 1
 
 
 def _read_test(words: Sequence[Word], start: int) -> tuple[FieldTest, int] | None:
+    if _keyword_at(words, start) == "not" and (starts_test(words, start + 1) or _keyword_at(words, start + 1) == "("):
+        raise UserError('Put `not` after the field, as in `level is not "Low"` or `title does not contain "test"`.')
+    start = _skip_article(words, start)
     if not _is_operand(words, start) or (found := _read_operator(words, start + 1)) is None:
         return None
     operator_, negated, position = found
-    values = []
-    if operator_ != "is empty":
-        if not _is_operand(words, position):
-            return None
-        values.append(words[position].text)
-        position += 1
-        while operator_ not in _COMPARISONS and (following := _next_alternative(words, position)):
-            values.append(words[following].text)
-            position = following + 1
+    values: list[str] = []
+    if operator_ in _COMPARISONS and _is_operand(words, position):
+        values, position = [_read_limit(operator_, words[position].text)], position + 1
+    elif operator_ not in ("is empty", *_COMPARISONS):
+        values, position = _read_values(words, position)
+    if not values and operator_ != "is empty":
+        raise UserError(
+            f"The test of “{shorten(words[start].text, 60)}” needs a value, in quotation marks if it is text."
+        )
     if len(values) > MAX_TESTS or any(len(text) > MAX_LENGTH for text in (words[start].text, *values)):
         raise UserError(f"That condition is too long: {MAX_TESTS} values of {MAX_LENGTH} characters at most.")
-    if operator_ in _COMPARISONS and not (_NUMBER.fullmatch(values[0]) or _DATE.match(values[0])):
-        raise UserError(f"`{operator_}` needs a number or a date such as 2027-03-01, not “{shorten(values[0], 60)}”.")
     return FieldTest(path=words[start].text, operator=operator_, values=tuple(values), negated=negated), position
+
+
+def _read_limit(operator_: Operator, text: str) -> str:
+    if re.fullmatch(r"-?[1-9][0-9]{0,2}(,[0-9]{3}){1,9}(\.[0-9]{1,9})?", text):
+        return text.replace(",", "")
+    if re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]{1,3})?[kK]", text):
+        return str(int(Decimal(text[:-1]) * 1000))
+    if not (_NUMBER.fullmatch(text) or _DATE.match(text)):
+        raise UserError(f"`{operator_}` needs a number or a date such as 2027-03-01, not “{shorten(text, 60)}”.")
+    return text
+
+
+def _read_values(words: Sequence[Word], position: int) -> tuple[list[str], int]:
+    """Read `"a", "b" or c`, or `(a, b, c)`."""
+    values = []
+    if _keyword_at(words, position) == "(":
+        while _keyword_at(words, position) in ("(", ",", "or") and _is_operand(words, position + 1):
+            word = words[position + 1]
+            values += [word.text] if word.quoted else word.text.split(",")  # a sentence has `1,2` as one word
+            position += 2
+        return values, _skip_closing(words, position)
+    following = position if _is_operand(words, position) else None
+    while following is not None:
+        values.append(words[following].text)
+        position = following + 1
+        following = _next_alternative(words, position)
+    return values, position
 
 
 def _read_operator(words: Sequence[Word], start: int) -> tuple[Operator, bool, int] | None:
@@ -167,15 +258,23 @@ def _next_alternative(words: Sequence[Word], position: int) -> int | None:
     after_comma = position + (_keyword_at(words, position) == ",")
     has_or = _keyword_at(words, after_comma) == "or"
     following = after_comma + has_or
-    if following == position or not _is_operand(words, following) or _read_operator(words, following + 1):
+    if following == position or not _is_operand(words, following) or starts_test(words, following):
         return None
-    return following if has_or or words[following].quoted or _keyword_at(words, following + 1) in ("or", ",") else None
+    if (found := _read_operator(words, following)) and found[2] < len(words) and words[found[2]].quoted:
+        return None  # `is "a" or contains "b"`
+    if has_or or words[following].quoted:
+        return following
+    rest = [_keyword_at(words, index) for index in range(following + 1, following + 2 * MAX_TESTS)]
+    return following if re.match(r"(, \S+ )*(, )?or ", " ".join(rest)) else None
 
 
 def _keyword_at(words: Sequence[Word], position: int) -> str:
-    if position >= len(words) or words[position].quoted:
+    if position >= len(words):
+        return ""
+    if words[position].quoted:
         return "\0"
-    return words[position].text.lower().replace("’", "'")
+    text = words[position].text.lower().replace("’", "'")
+    return _SIGNS.get(text, text)
 
 
 def _is_operand(words: Sequence[Word], position: int) -> bool:

@@ -31,6 +31,7 @@ from shared.protocol.mandates import Mandate, SearchScope
 from shared.protocol.proposals import Card
 from shared.registry import INTEGRATIONS
 from shared.text import did_you_mean, shorten
+from shared.watches import TOOL_SCHEME
 
 _NUMBER = r"#?[0-9]{1,9}"
 _ONLY_NUMBERS = re.compile(rf"(?:watch(?:es)? )?({_NUMBER}(?:(?: ?, ?|,? and | +){_NUMBER})*)$", re.I)
@@ -244,7 +245,10 @@ def _find_by_name(text: str, mandates: list[Mandate], exactly: bool) -> tuple[li
 
 def _accepted_names(mandate: Mandate) -> tuple[str, ...]:
     name = watch_name(mandate.spec).casefold()
-    short_names = (name.removesuffix(integration.name_suffix.casefold()) for integration in INTEGRATIONS.values())
+    short_names = [name.removesuffix(integration.name_suffix.casefold()) for integration in INTEGRATIONS.values()]
+    if mandate.spec.reads_tool:
+        title = mandate.spec.source.casefold().partition("(")[0]
+        short_names = [title, title.removeprefix(TOOL_SCHEME), title.partition("/")[2]]
     return name, *short_names, mandate.spec.masked_source.casefold().rstrip("/")
 
 

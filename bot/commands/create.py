@@ -12,8 +12,19 @@ from bot.commands.context import CommandContext, find_by_source_word
 from bot.commands.validation import authorise_watch, check_model_available, check_risks, resolve_destination
 from bot.grammar import specs, tools
 from bot.grammar.parser import parse_sentence
+from bot.grammar.sentence import Sentence
 from bot.grammar.writer import format_source, quote_text
-from bot.views.blocks import Rendered, button_row, command_button, line, paragraph, render, rich_text, trusted_markup
+from bot.views.blocks import (
+    Json,
+    Rendered,
+    button_row,
+    command_button,
+    line,
+    paragraph,
+    render,
+    rich_text,
+    trusted_markup,
+)
 from bot.views.watches import watch_title
 from shared.errors import UserError
 from shared.protocol.mandates import Mandate
@@ -49,12 +60,26 @@ def handle_create(context: CommandContext) -> Rendered | None:
         created_ids.append(mandate.id)
     if not created_ids:
         raise refused[0][1]
+    blocks.append(tools_hint(context, sentence))
     if len(new_specs) > 1:
         watches.queue_summary(db, f"summary:{created_ids[0]}", created_ids, context.now)
     blocks.append(
         rich_text(*(line(f"No watch on {source}: ", *trusted_markup(str(error))) for source, error in refused))
     )
     return render(*blocks) if any(blocks) else None
+
+
+def tools_hint(context: CommandContext, sentence: Sentence) -> Json | None:
+    """Point from `then call CONNECTION` to its tools. Only the sender sees this, since others may not use them."""
+    action = sentence.act
+    name = action.target if action and action.verb == "call" and not action.call else None
+    connection = context.spec_context().tool_connections().get(name or "")
+    if not (name and connection and (listed := tools.describe_tools(name, connection, "write"))):
+        return None
+    hint = (
+        f"`then call {name}` posts each change to that connection's address. To use one of its tools, write {listed}."
+    )
+    return paragraph(*trusted_markup(hint))
 
 
 def resolve_source_name(context: CommandContext) -> tuple[CommandContext, list[Mandate], str] | None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from bot import watches
 from bot.commands import digest
 from bot.commands.context import CommandContext
+from bot.commands.create import tools_hint
 from bot.commands.notify import notify_owners
 from bot.commands.validation import (
     authorise_watch,
@@ -13,13 +14,14 @@ from bot.commands.validation import (
     check_risks,
     resolve_destination,
 )
-from bot.grammar import specs
+from bot.grammar import specs, tools
 from bot.grammar.parser import parse_edit
 from bot.grammar.tokens import Token, tokenize
 from bot.grammar.writer import format_redacted_sentence
 from bot.revisions import first_visible_index
 from bot.views.blocks import (
     Inline,
+    Json,
     Rendered,
     code_block,
     footnote,
@@ -49,6 +51,7 @@ def handle_edit(context: CommandContext) -> Rendered:
     mandates, words = context.parse_watches_and_rest()
     if not words:
         return _render_as_sentence(mandates[0])
+    words = tools.add_tool_scheme(words, context.spec_context().tool_connections())
     changes = []
     for old in mandates:
         owner = context.services.workspace.fetch_profile(old.owner).person
@@ -65,7 +68,7 @@ def handle_edit(context: CommandContext) -> Rendered:
             check_model_available(context, spec)
         check_risks(context, spec, channel, old)
         changes.append((old, owner, spec, channel))
-    return _apply_edits(context, changes, ["Changed "])
+    return _apply_edits(context, changes, ["Changed "], hint=tools_hint(context, sentence))
 
 
 def handle_give(context: CommandContext) -> Rendered:
@@ -98,6 +101,7 @@ def _apply_edits(
     changes: list[tuple[Mandate, Person, Spec, str]],
     prefix: list[Inline],
     confirm: bool = True,
+    hint: Json | None = None,
 ) -> Rendered:
     """Apply each change, given as (old mandate, owner, spec, channel).
 
@@ -140,7 +144,7 @@ def _apply_edits(
     ending = f". {next_step}" if confirm else "."
     summary = paragraph(*prefix, *watch_titles(updated), ending) if updated else None
     history_note = paragraph("The earlier source of ", *watch_titles(hidden), _HIDDEN_HISTORY_NOTE) if hidden else None
-    return render(summary, history_note, *new_digests[:45], rich_text(*refused[:25]))
+    return render(summary, hint if updated else None, history_note, *new_digests[:45], rich_text(*refused[:25]))
 
 
 def _hides_history(versions: list[Mandate]) -> bool:
@@ -184,7 +188,7 @@ def _render_as_sentence(mandate: Mandate) -> Rendered:
         rich_text(line(*watch_titles([mandate]), " is:"), code_block(format_redacted_sentence(mandate.spec))),
         footnote(
             f"Add what you want to change, as in `/watch edit {mandate.id} every 10m`. "
-            "`any change`, `no ping`, `no ignore`, `forever` and `then nothing` remove a clause, "
+            "`any change`, `no ping`, `no ignore`, `no where`, `forever` and `then nothing` remove a clause, "
             'and `unignore "…"` removes one rule.'
         ),
     )

@@ -39,6 +39,8 @@ from shared.tables.spending import (
 from shared.tables.watches import ChangeRow
 from shared.text import pluralise
 from shared.text.url_secrets import mask_url
+from shared.tools.sources import parse_tool_source
+from shared.watches import TOOL_SCHEME
 
 MAX_LISTED_WATCHES = 20
 _PERIOD_LABELS = {"day": "today", "month": "this month"}
@@ -249,8 +251,15 @@ def _mask_secrets(text: str) -> tuple[str, dict[str, str]]:
 def _names_only_typed_targets(sentence: Sentence, words: str) -> bool:
     """Return whether every source, channel, person and connection in the model's sentence was typed by the user."""
     typed = f"{words} {as_typed(words)}".lower()
-    sources = [re.sub(r"^[a-z]+:(//)?", "", source).rstrip("/") for source in sentence.sources]
-    others = [sentence.act and sentence.act.target, sentence.clauses.get("using"), sentence.channel]
+    sources = [
+        parse_tool_source(source).title
+        if source.startswith(TOOL_SCHEME)
+        else re.sub(r"^[a-z]+:(//)?", "", source).rstrip("/")
+        for source in sentence.sources
+    ]
+    action = sentence.act
+    target = action and (action.call.title if action.call else action.target)
+    others = [target, sentence.clauses.get("using"), sentence.channel]
     patterns = [rf"(?<![\w.-]){re.escape(name.lower())}" for name in (*sources, *others) if name and name != "me"]
     patterns += [f"[@!^]{name.lower()}" for name in sentence.clauses.get("ping", ())]
     # Match whole names, since example.co is a prefix of example.com. Use ASCII word boundaries, since some languages

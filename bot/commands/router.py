@@ -37,15 +37,19 @@ HELP_EXAMPLES = {
     '/watch shop.example/item select ".price" when below 100 every 10m then call shop': "a card to approve",
     '/watch mail:support if "the customer may leave" then reply': "a model judges, and drafts a reply to approve",
     "/watch github:acme/app releases": "also issues, pulls, and Notion links",
+    '/watch tool:tracker/tickets(project="OPS") where level is "High" when added': "`tool:tracker` lists its tools",
+    '/watch example.com/stats.json when errors > 5 then call pager/page(text="At ${new}")': "a card that calls a tool",
 }
 HELP_CLAUSES = {
     "What": '`select "…"` `ignore "…"` `ignore part "…"` `whole page` `with links` `with edits` `new only`'
     ' `by "id"` `in browser` `using NAME`',
     "When": '`below N` `above N` `drops` `contains "…"` `gone "…"` `is "…"` `not "…"` `exists` `down`',
+    "Lists": '`where level is "High" and age > 2` `when added` `when removed` `show "key", "summary"` `all pages`',
     "How often": '`every 10m` `every weekday at 9am` `cron "0 7 * * 1"` `adaptive 1m to 1d`',
     "How long": "`once` `until 3 Feb` `for 3 days`",
     "Notify": '`in #channel` `in digest` `ping @someone` `named "…"`',
-    "Act": "`then call NAME` `then post in #channel` `then email ADDRESS` `then reply` `then comment` `then update`",
+    "Act": "`then call NAME` `then call NAME/TOOL(text=${new})` `then post in #channel` `then email ADDRESS`"
+    " `then reply` `then comment` `then update`",
 }
 HELP_COMMANDS = {
     "/watch": "a form for a new watch",

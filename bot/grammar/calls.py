@@ -59,6 +59,10 @@ def read_call(text: str, start: int, escaped: bool, previous: str = "") -> tuple
     if not is_tool:
         return None
     arguments = reader.read_arguments() if has_arguments else {}
+    if stray := reader.peek(rf"[,?]?{_SPACE}({_ARGUMENT_NAME})=(?![=\s])"):  # it would be read as a condition
+        raise UserError(
+            f"Put the arguments in parentheses, as in `({stray[1]}=…)`. For a condition, write `where` or `when` first."
+        )
     if title["code"] and not reader.accept("`"):
         return None
     connection, tool = title["connection"], title["tool"]

@@ -65,11 +65,9 @@ FIXED_CLAUSES: dict[str, dict[str, Any]] = {
     f"(?:with |including |include |(?:for )?(?:new )?){_PRERELEASES}": {"prereleases": True},
     f"(?:but )?(?:{_NO}|not|except) {_PRERELEASES}": {"prereleases": False},
     "(?:then )?draft (?:an? )?(?:reply|answer)": {"act": ActionClause("reply")},
-    "(?:(?:on|of|from|across|with|read|follow) )?(?:all(?: the| its)?[ -]pages|(?:every|each) page)": {
-        "all_pages": True
-    },
+    "(?:(?:on|of|from|across|with|read|show) )?(?:all(?: the| its)?[ -]pages|(?:every|each) page)": {"all_pages": True},
     f"(?:{_NO}|not) all pages|(?:only )?(?:the )?first page(?: only)?": {"all_pages": False},
-    f"{_NO} where": {"where": None},
+    f"{_NO} where(?: clause)?": {"where": None},
     f"{_NO} show|show (?:everything|all(?: fields)?(?! pages ))": {"show": ()},
     f"{_NO} links": {"links": False},
     f"{_NO} edits": {"edits": False},

@@ -36,7 +36,11 @@ _CLAUSE_EXAMPLES = {
     "for": 'for 3 days` or `for "a keyword"',
     "ping": "ping @someone",
     "named": 'named "Printer"',
-    "then": "then call CONNECTION",
+    "then": "then call CONNECTION` or `then call CONNECTION/TOOL(NAME=VALUE)",
+    "show": 'show "key", "summary"',
+    "added": "when added",
+    "removed": "when removed",
+    "pages": "all pages",
 }
 # Hints for words where a spelling suggestion would not help.
 _SPECIAL_HINTS = {
@@ -51,7 +55,7 @@ _VOCABULARY = (
     *("seconds", "minutes", "minute", "hours", "hour", "days", "day", "weeks", "week", "month", "weekday", "weekdays"),
     *("hourly", "daily", "weekly", "monthly", "weekends", "today", "tomorrow", "least", "once", "closed", "forever"),
     *("digest", "call", "post", "email", "reply", "comment", "update", "issues", "pulls", "releases", "privately"),
-    *("prereleases", "labelled", "tagged", "titled", "overdue", "something"),
+    *("prereleases", "labelled", "tagged", "titled", "overdue", "something", "where"),
     *(name.lower() for name in (*WEEKDAY_NAMES, *MONTHS)),
 )
 # Ordinary words that resemble a keyword, but are not typos.
@@ -66,7 +70,6 @@ _COMMON_WORDS = {
     "owner",
     "any",
     "new",
-    "where",
     "while",
     "never",
 }
@@ -106,6 +109,7 @@ def unknown_words_error(reader: TokenReader, positions: list[int], advice: str =
         (_CLAUSE_EXAMPLES[word] for word in sorted(words, key="when".__eq__) if word in _CLAUSE_EXAMPLES), None
     )
     special_hints = [text for word, text in _SPECIAL_HINTS.items() if word in words]
+    special_hints += _hints_from_context(reader, positions[0])
     if "if" in words:
         special_hints.insert(
             0, f'A rule for the model needs quotation marks: write `if "{_unquoted_rule(reader, positions)}"`.'
@@ -121,6 +125,21 @@ def unknown_words_error(reader: TokenReader, positions: list[int], advice: str =
     listed = shorten(reveal_invisible(", ".join(f"“{phrase}”" for phrase in phrases)), 2_000)
     message = filter(None, (f"I did not understand {listed}.", hint, *special_hints, advice or "See `/watch help`."))
     return UnknownWordsError(" ".join(message), phrases, lacks_source=advice == NO_SOURCE_HINT)
+
+
+def _hints_from_context(reader: TokenReader, position: int) -> list[str]:
+    """Return the hints that depend on the first unknown word and what stands before it."""
+    before = [token.text.lower() if token.kind == "word" else "" for token in reader.tokens[:position]]
+    word = reader.tokens[position].text
+    if re.match(r"tools?(:|$)", word, re.IGNORECASE):
+        return ["Write a tool as `tool:CONNECTION/TOOL(NAME=VALUE)`. `tool:CONNECTION` lists that connection's tools."]
+    if "call" in before[-2:]:
+        return ["To call a tool, write `then call CONNECTION/TOOL(NAME=VALUE)`."]
+    if {"where", "show"} & set(before[-4:]):
+        return ["A field or value of several words needs quotation marks."]
+    if title := re.match(r"([\w-]+)(?:__([\w.-]+)|/([\w.-]+)\()", word):
+        return [f"Write a tool as `tool:{title[1]}/{title[2] or title[3]}`."]
+    return []
 
 
 def _unquoted_rule(reader: TokenReader, positions: list[int]) -> str:

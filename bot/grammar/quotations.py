@@ -12,6 +12,7 @@ QUOTE_MARKS = "".join(_QUOTE_FAMILIES)
 
 QUOTE_FAMILY = {mark: f"[{family}]" for family in _QUOTE_FAMILIES for mark in family}
 _AFTER_QUOTATION = re.compile(rf"[.,;:!?)]{{0,3}}(?:[\s\u200b]|$)|(?:[,;]|or|OR)[{QUOTE_MARKS}]|—|--|→|,\w\w")
+_AFTER_FIELD = re.compile(r"[=<>≠≤≥]|!=|&[lg]t;")
 _SELECTOR_ARGUMENT = re.compile(r"[=(,\[] ?$")
 _SELECTOR_STRING = re.compile(
     rf".(?:[^{QUOTE_MARKS}]|(?<=\w)['’](?=\w)){{0,500}}[{QUOTE_MARKS}](?: ?[\]),]| (?:and|or|i)\b)"
@@ -31,8 +32,11 @@ def decode_json_quotation(lexeme: str) -> str:
     return text
 
 
-def find_closing_quote(text: str, start: int, is_selector: bool) -> int:
-    """Return the index of the mark that closes the one at `start`, skipping nested pairs and apostrophes."""
+def find_closing_quote(text: str, start: int, is_selector: bool, is_field: bool) -> int:
+    """Return the index of the mark that closes the one at `start`, skipping nested pairs and apostrophes.
+
+    The quotation of a field can end directly before an operator, as in `where "due date"="today"`.
+    """
     nested = False
     for mark in re.compile(rf"(?<!\\){QUOTE_FAMILY[text[start]]}").finditer(text, start + 1):
         position = mark.start()
@@ -46,7 +50,7 @@ def find_closing_quote(text: str, start: int, is_selector: bool) -> int:
             and _SELECTOR_STRING.match(text, position)
         ):
             nested = True
-        elif _AFTER_QUOTATION.match(text, position + 1):
+        elif _AFTER_QUOTATION.match(text, position + 1) or (is_field and _AFTER_FIELD.match(text, position + 1)):
             return position
         else:
             nested = text[position - 1].isspace()

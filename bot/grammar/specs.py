@@ -1,5 +1,6 @@
 """Turn a parsed sentence into a watch's Spec. No I/O."""
 
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from bot.grammar import tools
+from bot.grammar.conflicts import check_clauses_fit
 from bot.grammar.sentence import ActionClause, Sentence
 from shared.config import Config
 from shared.errors import UserError, describe_validation_error
@@ -21,6 +23,7 @@ from shared.registry import INTEGRATIONS, Connection, direct_action_type, integr
 from shared.schedules import AdaptiveSchedule, IntervalSchedule, Schedule, next_check_time
 from shared.text import join_words, shorten
 from shared.text.url_secrets import MASK, is_masked, restore_secrets
+from shared.tools.arguments import find_name
 from shared.tools.connection import ToolConnection
 from shared.tools.sources import ToolSource
 from shared.watches import (
@@ -95,6 +98,8 @@ def edited_spec(sentence: Sentence, old: Spec, context: SpecContext) -> Spec:
     values: dict[str, Any] = dict(old)
     if sentence.sources:
         values["source"] = restore_secrets(sentence.sources[0], old.source)
+        if values["source"] == old.masked_source:
+            values["source"] = old.source
         if is_polled(old) or old.reads_tool or values["source"].startswith(TOOL_SCHEME):
             values["using"] = None
     if sentence.clauses.get("select"):
@@ -138,7 +143,7 @@ def _complete_spec(
         if (values.get("using") or source.connection).lower() != source.connection.lower():
             raise UserError(f"{source.title} is read through “{source.connection}”. Leave out `using`.")
         values |= {"source": str(source), "using": source.connection}
-    elif is_masked(values["source"]):
+    if is_masked(values["source"].replace('"', "/")):  # a tool's argument ends at a quotation mark
         raise UserError(f"That URL has “{MASK}” where a key was hidden. Paste the whole URL, with its key.")
     hosts = values.pop("hosts", ())
     integration = integration_of(values["source"])
@@ -157,6 +162,7 @@ def _complete_spec(
     spec = spec.model_copy(update={"contract": contract})
     if not integration:
         _refuse_integration_clauses(spec)
+    check_clauses_fit(spec, context.config)
     if spec.runs_tasks:  # its checks do not call the model
         return spec if has_schedule else spec.model_copy(update={"schedule": DEFAULT_QUEUE_SCHEDULE})
     if spec.needs_model and not has_schedule:
@@ -242,10 +248,7 @@ def _resolve_action(action: ActionClause, spec: Spec, context: SpecContext) -> A
             return None
         case "call":
             name = target or ""
-            call = action.call
-            if not call and "__" in name and name not in context.config.connections:
-                call = ToolSource(name.partition("__")[0], name.partition("__")[2])
-            if call:
+            if call := action.call or _tool_in_name(name, context):
                 return tools.resolve_action(call, context.tool_connections())
             target = None
         case "post" | "email":
@@ -268,6 +271,15 @@ def _resolve_action(action: ActionClause, spec: Spec, context: SpecContext) -> A
         return AllowedAction(action=action.verb, connection=name, target=target, external=external)
     except ValidationError:
         raise UserError(f"There is no connection “{name}”.") from None
+
+
+def _tool_in_name(name: str, context: SpecContext) -> ToolSource | None:
+    """Return the tool that `then call NAME` stands for, as in `pager__page`. None means the connection's own call."""
+    if connection := context.config.connections.get(name):
+        needs_tool = name in context.tool_connections() and not direct_action_type("call").fits(connection)
+        return ToolSource(name, "") if needs_tool else None
+    parts = re.fullmatch(r"(.+?)(?:__|\.)(.+)", name)
+    return ToolSource(parts[1], parts[2]) if parts and find_name(parts[1], context.tool_connections()) else None
 
 
 def _first_passing(connections: dict[str, Connection], check: Callable[[str, Connection], None]) -> str:

@@ -70,7 +70,8 @@ def tokenize(text: str, escaped: bool = True) -> list[Token]:
             call, position = found
             tokens.append(Token("tool", call.title.removesuffix("/"), call))
         elif kind == "quoted":
-            position = find_closing_quote(text, match.start(), is_selector) + 1
+            is_field = previous in ("where", "and", "or") and any(token.text.lower() == "where" for token in tokens)
+            position = find_closing_quote(text, match.start(), is_selector, is_field) + 1
             lexeme = as_typed(text[match.start() : position]) if escaped else text[match.start() : position]
             tokens.append(Token("quoted", unquote(lexeme, is_selector)))
         elif kind == "exact":

@@ -6,13 +6,15 @@
 import re
 from collections.abc import Mapping
 
+from pydantic import JsonValue
+
 from shared.errors import UserError
 from shared.interfaces.connection import Access
-from shared.templates import fill_table, placeholders_in
+from shared.templates import fill_table, fill_text, placeholders_in
 from shared.text import did_you_mean, join_words, shorten
 from shared.tools.arguments import find_name, is_required, types_of
 from shared.tools.connection import ToolConnection
-from shared.tools.definitions import Arguments, is_result_placeholder
+from shared.tools.definitions import Schema, is_result_placeholder
 from shared.tools.sources import ToolSource, parse_tool_source
 from shared.watches import CHANGE_PLACEHOLDERS, ITEM_PREFIX, TOOL_SCHEME, AllowedAction
 
@@ -20,7 +22,8 @@ MAX_LISTING_LENGTH = 1_500  # characters
 
 Connections = Mapping[str, ToolConnection]
 
-_LEADING_TITLE = re.compile(r"\s*`?(?=([\w-]+?)(?:/|__)[\w.-]++(?![#/]))")  # acme/app#12 is an issue
+_LEADING_TITLE = re.compile(r"\s*`?(?=([\w-]+?)(?: ?/ ?|__)[\w.-]++(?![#/]))")  # acme/app#12 is an issue
+_OPEN_PLACEHOLDER = re.compile(rf"\$\{{(?:{'|'.join(CHANGE_PLACEHOLDERS)}|item)\b")
 
 
 def add_tool_scheme(text: str, connections: Connections) -> str:
@@ -89,8 +92,10 @@ def _resolve(typed: ToolSource, access: Access, connections: Connections) -> Too
         raise UserError(f"Name one of the tools of “{name}”. {_describe_all_tools(name, connection)}")
     tool = connection.find_tool(name, typed.tool, access)
     title = f"{name}/{tool}"
+    params = connection.open_params(tool) or {}
+    for param, value in typed.arguments.items():
+        _check_form(f"`{param}` of {title}", params.get(find_name(param, params) or "", {}), value)
     arguments = connection.check_arguments(title, tool, typed.arguments)
-    _refuse_collections_as_text(title, connection, tool, dict(typed.arguments))
     if access == "read" and (missing := connection.missing_arguments(tool, arguments)):
         example = ", ".join(f"{param}=…" for param in (*arguments, *missing))
         needed = join_words([f"`{param}`" for param in missing], "and")
@@ -98,15 +103,21 @@ def _resolve(typed: ToolSource, access: Access, connections: Connections) -> Too
     return ToolSource(name, tool, arguments)
 
 
-def _refuse_collections_as_text(title: str, connection: ToolConnection, tool: str, typed: Arguments) -> None:
-    """Refuse a list or object for an argument that takes none, since it would not arrive as it was typed."""
-    params = connection.open_params(tool) or {}
-    for name, value in typed.items():
-        types = types_of(params.get(find_name(name, params) or "", {}))
-        if isinstance(value, list | dict) and types and not {"array", "object"} & set(types):
-            raise UserError(
-                f"`{name}` of {title} takes one value, not a list or an object. Put a text in quotation marks."
-            )
+def _check_form(argument: str, schema: Schema, value: JsonValue) -> None:
+    """Refuse a value that would not arrive as it was typed, or whose placeholders could never give the right type."""
+    types = set(types_of(schema))
+    is_plain = types and not types & {"array", "object"}
+    if isinstance(value, list | dict) and is_plain:
+        raise UserError(f"{argument} takes one value, not a list or an object. Put a text in quotation marks.")
+    if value is None and types and "null" not in types:
+        raise UserError(f"{argument} cannot be null. Leave it out, or put a text in quotation marks.")
+    if not isinstance(value, str):
+        return
+    rest = fill_text(value, {})
+    if _OPEN_PLACEHOLDER.search(rest):
+        raise UserError(f"{argument} has a placeholder that is not closed. Add the `}}`.")
+    if rest != value and is_plain and "string" not in types and rest.strip("0123456789.+- "):
+        raise UserError(f"{argument} is not a text, so its placeholder must stand alone, as in `${{new}}`.")
 
 
 def _describe_all_tools(name: str, connection: ToolConnection) -> str:
@@ -135,8 +146,8 @@ def _resolve_placeholder(typed: str) -> str:
     name = typed.lower()
     if name in CHANGE_PLACEHOLDERS:
         return name
-    if name.startswith(ITEM_PREFIX) and (path := typed[len(ITEM_PREFIX) :]):
-        return ITEM_PREFIX + path
+    if field := re.fullmatch(r"item(?:\.|(?=\[))(.+)", typed, re.IGNORECASE):
+        return ITEM_PREFIX + field[1]
     if name.startswith("env."):
         advice = "Only the operator's file can name a secret."
     elif is_result_placeholder(name):

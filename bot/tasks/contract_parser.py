@@ -24,7 +24,17 @@ from shared.registry import INTEGRATIONS, Connection, connection_kind_for, direc
 from shared.text import join_words, shorten
 from shared.text.email_addresses import EMAIL_ADDRESS
 from shared.values import Value
-from shared.watches import TASK_SOURCE, AllowedAction, AllowedSource, Contract, Criterion, Spec, TaskBudgets, host_of
+from shared.watches import (
+    TASK_SOURCE,
+    TOOL_SCHEME,
+    AllowedAction,
+    AllowedSource,
+    Contract,
+    Criterion,
+    Spec,
+    TaskBudgets,
+    host_of,
+)
 
 EMAIL_ME_PATTERN = re.compile(r"(?:then )?(?:e-?)?mail (?:to )?(?:me|myself)", re.I)
 
@@ -146,6 +156,8 @@ def _parse_action(line: str, context: SpecContext) -> AllowedAction:
         raise UserError(
             "I need your email address." if can_send_email(context) else "No mail connection is available to you."
         )
+    if re.match(r"(?:then )?call [\w.:-]+ ?/ ?\w", line, re.I):
+        raise UserError("A task cannot call a tool. A watch can.")
     for verb, pattern in _ACTION_PATTERNS.items():
         if match := re.fullmatch(f"(?:then )?{pattern}", line, re.I):
             if verb in ("call", "post", "email"):
@@ -190,6 +202,8 @@ def _parse_criterion(
 
 
 def _parse_source(line: str, context: SpecContext, clause: ActionClause | None = None) -> Spec:
+    if line.lower().startswith(TOOL_SCHEME):
+        raise UserError("A task cannot read a tool. A watch can.")
     typed, *using = re.split(" using ", line, maxsplit=1, flags=re.I)
     try:
         if " " in typed and not may_have_spaces(typed):

@@ -4,6 +4,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from bot.condition_state import condition_met_since
+from bot.grammar.writer import format_source, format_value
 from bot.views.blocks import Inline, Json, bold, channel_mention, code, format_time, line, link, mention, quote, styled
 from shared.protocol.mandates import Mandate
 from shared.reading.ignore_rules import describe_ignore_rule
@@ -11,7 +12,7 @@ from shared.registry import integration_of
 from shared.schedules import CalendarSchedule
 from shared.tables.watches import Watch
 from shared.text import pluralise, reveal_invisible, shorten
-from shared.watches import OUTAGE_TESTS, Contract, Spec, host_of
+from shared.watches import OUTAGE_TESTS, TOOL_SCHEME, AllowedAction, Contract, Spec, host_of
 
 NO_WORKER_TEXT = "⚠️ No worker is running, so nothing is being checked. Tell the operator."
 
@@ -21,6 +22,7 @@ _READ_OPTIONS = {
     "links": "with links",
     "edits": "with edits",
     "new_only": "only what is new",
+    "all_pages": "all pages",
     "browser": "in a browser",
 }
 
@@ -48,12 +50,14 @@ def spec_summary(mandate: Mandate) -> list[Inline]:
     spec = mandate.spec
     parts = []
     test = shorten(" ".join(filter(None, (str(spec.condition or ""), spec.rule and f"if “{spec.rule}”"))), 60)
+    if spec.where:
+        parts.append(shorten(reveal_invisible(f"where {spec.where}"), 60))
     if test:
         parts.append(test)
     elif not spec.runs_tasks:
         parts.append("any change")
     if spec.then:
-        connection = f" {spec.then.connection}" if spec.then.action == "call" else ""
+        connection = f" {_call_title(spec.then)}" if spec.then.action == "call" else ""
         parts.append(f"then {spec.then.action}{connection}")
     parts.append(str(spec.schedule))
     return [*(f"{part} · " for part in parts), "digest in " if spec.digest else "", *channel_mention(mandate.channel)]
@@ -70,18 +74,26 @@ def spec_lines(mandate: Mandate) -> list[Json | None]:
     if spec.select or read_options:
         separator = ", " if spec.select and read_options else None
         lines.append(labelled_line("Reads", code(spec.select or ""), separator, ", ".join(read_options)))
-    if spec.using:
+    if spec.reads_tool:
+        lines.append(labelled_line("Tool", code(format_source(spec.masked_source).removeprefix(TOOL_SCHEME))))
+    elif spec.using:
         lines.append(labelled_line("Connection", spec.using))
     if spec.ignore:
         lines.append(labelled_line("Ignores", shorten(", ".join(map(describe_ignore_rule, spec.ignore)), 600)))
     if filters := _describe_filters(spec):
         lines.append(labelled_line("Only", shorten(filters, 600)))
+    if spec.where:
+        lines.append(labelled_line("Where", shorten(reveal_invisible(str(spec.where)), 1000)))
+    if spec.show:
+        lines.append(labelled_line("Shows", shorten(reveal_invisible(", ".join(spec.show)), 600)))
 
     if spec.condition or not (spec.rule or spec.runs_tasks):
         lines.append(labelled_line("Condition", shorten(str(spec.condition or "any change"), 1000)))
     if spec.rule:
         lines.append(labelled_line("Judged by the model", f"if “{spec.rule}”"))
     lines.append(labelled_line("Then", *_describe_action(mandate)))
+    if spec.then and spec.then.tool:
+        lines += _argument_lines(spec.then)
     if spec.runs_tasks and spec.contract:
         lines += _contract_lines(spec.contract)
     if spec.ping:
@@ -169,8 +181,23 @@ def _describe_action(mandate: Mandate) -> list[Inline]:
     elif then.action == "reply":
         action = ["reply"]
     else:
-        action = [f"{then.action} ", code(then.connection if then.action == "call" else then.target or "")]
+        action = [f"{then.action} ", code(_call_title(then) if then.action == "call" else then.target or "")]
     return ["propose to ", *action, ", with a card ", *where]
+
+
+def _call_title(then: AllowedAction) -> str:
+    return f"{then.connection}/{then.tool}" if then.tool else then.connection
+
+
+def _argument_lines(then: AllowedAction) -> list[Json | None]:
+    """Say where each argument of a tool comes from."""
+    typed = {name: f"{name}={shorten(format_value(value), 200)}" for name, value in then.arguments.items()}
+    groups = {
+        "Pinned": [typed.pop(name) for name in then.pinned],
+        "Filled in from the change": list(typed.values()),
+        "Written by the model": list(then.written),
+    }
+    return [labelled_line(label, code(shorten(", ".join(parts), 1000))) for label, parts in groups.items() if parts]
 
 
 def _describe_filters(spec: Spec) -> str:

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from bot.grammar import specs
+from bot.grammar import specs, tools
 from bot.grammar.parser import parse_sentence
 from cli.import_export.entries import ImportedWatch, ImportEntry
 from shared.config import Config
@@ -64,9 +64,10 @@ class ImportPlanner:
         owner = imported.owner or self.owner
         if owner is None:
             raise UserError("It names no owner. Pass --user.")
-        sentence = parse_sentence(imported.sentence, self.now, self.zone, escaped=False, user=owner)
-        channel = _resolve_channel(sentence.channel or imported.channel or self.channel, owner)
         context = specs.SpecContext(owner, self.config, lambda text: (parse_channel_id(text), False))
+        text = tools.add_tool_scheme(imported.sentence, context.tool_connections())
+        sentence = parse_sentence(text, self.now, self.zone, escaped=False, user=owner)
+        channel = _resolve_channel(sentence.channel or imported.channel or self.channel, owner)
         if sentence.act and is_user_id(channel) and channel != owner:
             raise UserError(
                 "Its cards would go to the direct messages of somebody who is not its owner. Name a channel."

@@ -20,7 +20,7 @@ PINNED = {
     "review": ("review-1", "b4ea32467e34ff5c"),
     "summary": ("summary-1", "832a1571349aceb9"),
     "task": ("task-2", "c0b23e9065340d24"),
-    "translate": ("translate-1", "59ff4d5c75c904a1"),
+    "translate": ("translate-2", "b555ea05dbce06eb"),
 }
 
 

@@ -56,7 +56,7 @@ def _read_row(split: _Split, is_table: bool) -> ImportedWatch:
 
 def _split_title(line: str) -> _Split | None:
     """Return None if the line has no URL with a separator in it or attached to it."""
-    url = _UNQUOTED_URL.search(line) if len(line) <= _MAX_LINE_LENGTH else None
+    url = _UNQUOTED_URL.search(line) if len(line) <= _MAX_LINE_LENGTH and not lines.names_tool(line) else None
     separators = list(_SEPARATOR.finditer(line, *url.span())) if url else []
     if not (url and separators) or line.lower().startswith("/watch") or _has_clauses(line[url.end() :]):
         return None

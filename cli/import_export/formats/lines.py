@@ -27,6 +27,7 @@ _WRAPPED = re.compile(r'"((?:[^"]|"")*+)"[,;]*|`([^`]*)`|<(\w+://[^<>\s]*)>[,;.]
 _MARKDOWN_LINK = re.compile(r"\[(.{0,300}?)\]\((https?://(?:[^\s()]|\([^\s()]*\))++)\)(.*)")
 _URL = re.compile(r"(.{0,300}?)[\"'“<(]?(https?://[^\s\"“”<>]+)[\"”>]?(.*)", re.IGNORECASE)
 _BARE_DOMAIN = re.compile(r"()((?:[\w-]+\.)+[^\W\d_]{2,}(?:[:/?]\S*)?)(\s.*)")
+_TOOL = re.compile(r"^\W*(?:\d+[.)] )?(?:watch )?tool: ?[\w.-]+/|\bthen call [\w.-]+/", re.IGNORECASE)
 _CLAUSE_KEYWORDS = ("every", "when", "select", "ignore", "until", "below", "above", "contains", "adaptive")
 _CLAUSE_HINT = re.compile(
     rf"(?<![\w-])(?:{'|'.join(_CLAUSE_KEYWORDS)}|if|then|cron|ping|named|using|once|/watch)\b"
@@ -77,6 +78,11 @@ def _read_line(line: str, labelled: bool) -> ImportedWatch:
     return ImportedWatch(url if url and not words else line)
 
 
+def names_tool(line: str) -> bool:
+    """Return whether the line is a sentence with a tool, whose commas and URLs belong to its arguments."""
+    return _TOOL.search(line) is not None
+
+
 def without_title(url: str, words: str) -> ImportedWatch:
     return WatchBuilder(url, omitted=[f"the words {quote_excerpt(words)}, taken for a title or tags"]).build()
 
@@ -101,7 +107,7 @@ def _strip_decoration(line: str) -> str:
 
 def _split_url(line: str) -> tuple[str, str]:
     """Return the line's first URL and the words around it."""
-    if len(line) > 10_000 or not (match := _URL.fullmatch(line) or _BARE_DOMAIN.fullmatch(line)):
+    if len(line) > 10_000 or names_tool(line) or not (match := _URL.fullmatch(line) or _BARE_DOMAIN.fullmatch(line)):
         return "", ""
     before, url, after = match.groups()
     words = f"{before.strip(' -–—:,;|')} {after.strip(' -–—:,;|')}".strip().removesuffix("[]").strip()

@@ -32,7 +32,7 @@ def read_spreadsheet(text: str) -> list[ImportEntry] | None:
         start += len(line)
         if line.lstrip().startswith(("#", "//")) and not re.match(r"\s*#[,;\t]", line):
             continue
-        if _URL.search(line) or len(line) > 10_000:
+        if _URL.search(line) or len(line) > 10_000 or lines.names_tool(line):
             break
         delimiter = max(",;\t|", key=line.count)
         titles = _split_cells(line, delimiter)

@@ -13,6 +13,7 @@ from bot.grammar.sentence import ActionClause
 from bot.grammar.writer import format_sentence
 from shared.errors import UserError
 from shared.schedules import AdaptiveSchedule, CalendarSchedule, IntervalSchedule
+from shared.tools.sources import ToolSource, parse_tool_source
 from shared.watches import LIST_TESTS, MODEL_WRITTEN_ACTIONS, AllowedAction, Condition, Spec
 from shared.where import FieldTest, Where
 from tests.support.sentences import NOW, ZONE, parse_typed
@@ -77,6 +78,17 @@ FOLDERS = TEXTS.filter(str.isprintable).map("mail:a/{}".format)
 MAILBOXES = st.sampled_from(["mail:support", "mail:a@b.example"]) | FOLDERS
 LISTINGS = st.sampled_from([None, "issues", "pulls", "releases", "prereleases"])
 ADDRESSES = st.sampled_from(["Ada@example.com", "o'neil+x@b.example"])
+VALUES = st.recursive(
+    TEXTS | st.sampled_from([None, True, 0, -7, 2.5, 10**20, "", "2.10", "${new}", "C:\\new", 'x{a="b"}', "a, b=c)"]),
+    lambda values: st.lists(values, max_size=2) | st.dictionaries(TEXTS, values, max_size=2),
+    max_leaves=3,
+)
+CALLS = st.builds(
+    ToolSource,
+    NAMES.filter(lambda name: name != "x."),
+    st.sampled_from(["page", "git_log", "a.b-c", "every"]),
+    st.dictionaries(st.sampled_from(["q", "$filter", "a.b", "when"]), VALUES, max_size=2),
+)
 CLAUSE_FIELDS = dict(
     select=st.none() | TEXTS,
     whole_page=st.booleans(),
@@ -97,21 +109,24 @@ CLAUSE_FIELDS = dict(
     ping=st.lists(st.sampled_from(["U01", "W02", "S01", "here", "channel"]), max_size=3),
     name=st.none() | TEXTS,
     then=st.sampled_from([None, AllowedAction(action="post", connection="slack", target="C02")])
+    | CALLS.map(lambda call: AllowedAction(action="call", **vars(call)))
     | st.builds(AllowedAction, action=st.just("call"), connection=NAMES)
     | st.builds(AllowedAction, action=st.just("email"), connection=NAMES, target=ADDRESSES)
     | st.builds(
         AllowedAction, action=st.sampled_from(MODEL_WRITTEN_ACTIONS), connection=NAMES, target=st.none() | TEXTS
     ),
 )
-SPECS = st.builds(Spec, source=URLS | MAILBOXES, **CLAUSE_FIELDS) | st.builds(
+SPECS = st.builds(Spec, source=URLS | MAILBOXES | CALLS.map(str), **CLAUSE_FIELDS) | st.builds(
     Spec, source=st.sampled_from(["github:a/next.js", "github:a/b#7"]), listing=LISTINGS, **CLAUSE_FIELDS
 )
 SPECS = SPECS.map(lambda spec: spec.model_copy(update={"whole_page": spec.whole_page and not spec.select}))
+SPECS = SPECS.map(lambda spec: spec.model_copy(update={"using": None}) if spec.reads_tool else spec)
 ALTERNATIVES = [
     ['select "ul > li"', 'select "a.io #jobs"'],
     ['ignore "R&D"'],
     ["with links", "with edits", "new only"],
     ['by "id"', "in browser", "using portal"],
+    ["all pages"],
     ["when below 1.299,00 €", "when drops", 'when contains "a" or "b" but not "c"', "when down", 'when not "ok"'],
     ['if "it matters"'],
     ['label "bug" or "p1"', 'tagged "bot"'],
@@ -129,6 +144,9 @@ CLAUSES = st.tuples(*(st.sampled_from([None, *spellings]) for spellings in ALTER
     lambda choices: list(filter(None, choices))
 )
 VOCABULARY = sorted({word for spellings in ALTERNATIVES for spelling in spellings for word in spelling.split()})
+VOCABULARY += (
+    'where show is in ( ) not or and added tool:a/b( call a/b(x= y= [ ] { } : ${new} \\ud800 "\\ud800")'.split()
+)
 VOCABULARY += "from @b.example moves to -> overdue prereleases no rc's <http://a|b|c> mail:a/".split()
 VOCABULARY += "< != for at least 0 99999999999 31.02. 13/13 9999-12-31 0000-01-01T00:00Z 24:00 utc+99 timezone".split()
 VOCABULARY += (
@@ -150,7 +168,9 @@ def test_a_written_watch_parses_back_to_itself(spec, channel, escaped):
     text = format_sentence(spec, channel)
     sentence = parse_sentence(text, NOW, "Asia/Tokyo", escaped=escaped)
     assert Spec(source=sentence.sources[0], then=spec.then, **sentence.clauses) == spec
-    action = spec.then and ActionClause(spec.then.action, action_target(spec.then))
+    then = spec.then
+    call = ToolSource(then.connection, then.tool, then.arguments) if then and then.tool else None
+    action = then and ActionClause(then.action, action_target(then), call)
     assert len(sentence.sources) == 1
     assert sentence.channel == channel
     assert sentence.act == action
@@ -205,6 +225,20 @@ def test_any_text_gives_a_valid_watch_or_a_user_error(text):
         assert parse_datetime(text, NOW, ZONE) > NOW
     with suppress(UserError):
         parse_schedule(text, ZONE)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(["a=", "b: ", "{", "}", ":", "1", "\\u", "d800", '$"']) | PIECES, max_size=10))
+def test_any_arguments_give_a_source_that_can_be_stored_or_a_user_error(pieces):
+    with suppress(UserError):
+        source = parse_sentence(f"tool:a/b(q={''.join(pieces)})", NOW, ZONE).sources[0]
+        assert "q" in parse_tool_source(Spec(source=source).source).arguments
+
+
+@pytest.mark.parametrize("piece", ["[", "{a:", '"', "(", " ", "a ", "“", "\\", "[a,", "<", ","])
+def test_long_repetitive_arguments_are_refused(piece):
+    with pytest.raises(UserError):
+        parse_sentence(f"tool:a/b(q={piece * (12_000 // len(piece))}", NOW, ZONE)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from bot.grammar import specs, tools
 from bot.grammar.parser import parse_edit, parse_sentence
-from bot.grammar.writer import format_sentence
+from bot.grammar.writer import format_redacted_sentence, format_sentence
 from shared.config import Config
 from shared.errors import UserError
 from shared.protocol.mandates import Person
@@ -78,6 +78,7 @@ def edited(spec, typed, context=CONTEXT):
         f"`{TICKETS}`",
         f"'{TICKETS}'",
         "tracker/tickets(project=OPS)",
+        "tracker / tickets(project=OPS)",
         "tracker__tickets(project=OPS)",
         "tool:tracker__tickets(project=OPS)",
         f"tell me when {TICKETS} changes",
@@ -168,7 +169,13 @@ def test_arguments_get_the_types_of_the_tool(typed, arguments):
 
 @pytest.mark.parametrize(
     "typed",
-    ["then call pager/page", "then call Pager / Page ( )", "and call tool:pager/page", "then call pager__page"],
+    [
+        "then call pager/page",
+        "then call Pager / Page ( )",
+        "and call tool:pager/page",
+        "then call pager__page",
+        "call pager/page",
+    ],
 )
 def test_the_model_writes_a_required_argument_that_was_not_typed(typed):
     then = spec_of(f"a.com {typed}").then
@@ -205,6 +212,17 @@ ERRORS = {
     "a.com then call pager/page(text=${items.key})": "Did you mean “item.key”?",
     "a.com then call pager/page(text=${env.KEY})": "Only the operator's file can name a secret",
     "a.com then call pager/page(labels=[${result.id}])": "There is no result before the call",
+    'a.com then call pager/page text="x"': "Put the arguments in parentheses, as in `(text=…)`",
+    f"{TICKETS} limit=5": "Put the arguments in parentheses",
+    "a.com then call pager page": "write `then call CONNECTION/TOOL(NAME=VALUE)`",
+    'traker/tickets(project="OPS")': "Write a tool as `tool:traker/tickets`",
+    "tool:": "`tool:CONNECTION` lists",
+    f"{TICKETS} in browser": "not for a tool",
+    f"{TICKETS} whole page": "not for a tool",
+    "a.com when down then call pager/page(text=${item.key})": "reads no items, so `${item.key}`",
+    "tool:tracker/tickets(project=null)": "cannot be null",
+    'a.com then call pager/page(text="At ${new")': "a placeholder that is not closed",
+    'a.com then call pager/page(level="At ${new}")': "its placeholder must stand alone",
     "a.com every 1m then call pager/page": "pager/page needs `text`",
 }
 
@@ -237,6 +255,14 @@ def test_an_edit_moves_between_tools_and_urls():
     assert edited(spec, "example.com/a.json").using is None
     assert edited(spec_of("api.example/a using shop"), TICKETS).using == "tracker"
     assert edited(spec, "then call pager/page(level=1)").then.written == ("text",)
+
+
+def test_a_key_in_an_arguments_url_is_masked_and_survives_an_edit():
+    spec = spec_of('tool:tracker/tickets(project="https://a.example/?api_key=s3cret1234")')
+    assert spec.title == 'tracker/tickets(project="https://a.example/?api_key=…")'
+    assert edited(spec, format_redacted_sentence(spec)) == spec
+    with pytest.raises(UserError, match="where a key was hidden"):
+        spec_of(format_redacted_sentence(spec))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,88 @@
+"""Commands on watches that read or call a tool, with the real gate."""
+
+import pytest
+
+from bot.commands.llm import _names_only_typed_targets
+from bot.grammar.writer import format_sentence
+from shared.config import Config
+from shared.errors import UserError
+from tests.support.gate import APPROVER, OWNER
+from tests.support.sentences import as_slack_sends, parse_typed
+from tests.support.system import visible_text
+
+TICKETS = {"effect": "read", "path": "/tickets/${project}", "params": {"project": "string"}}
+PAGE = {
+    "effect": "message",
+    "path": "/page",
+    "params": {"text": "string", "level": "integer", "team": "string"},
+    "body": {"text": "${text}", "level": "${level}", "team": "${team}"},
+}
+CALL = 'then call tracker/page(text="New: ${item.key}", level=2'
+
+
+def configure(bot, **changed_tools):
+    tracker = {"kind": "http", "url": bot.checker.site.url(), "users": [OWNER], "approvers": [OWNER]}
+    tools = {"tickets": TICKETS, "page": PAGE} | changed_tools
+    config = Config.model_validate({"connections": {"tracker": tracker | {"tools": tools}}})
+    bot.gate.config.connections.update(config.connections)
+    bot.checker.config.connections.update(config.connections)
+
+
+@pytest.fixture
+def team(bot):
+    configure(bot)
+    tickets = '[{"key": "OPS-1", "level": "High"}, {"key": "OPS-2", "level": "Low"}]'
+    bot.checker.site.serve("/tickets/OPS", tickets, headers={"Content-Type": "application/json"})
+    return bot
+
+
+def test_a_watch_on_a_tool_is_spelled_out_and_can_be_named_by_its_tool(team):
+    team.command(
+        as_slack_sends(f"tracker/tickets(project=OPS) where level is High when added show key {CALL}, team=a)")
+    )
+    confirmation = visible_text(team.run())
+    assert 'Tool: tracker/tickets(project="OPS")' in confirmation
+    assert 'Where: level is "High"' in confirmation
+    assert "Shows: key" in confirmation
+    assert "propose to call tracker/page" in confirmation
+    assert 'Pinned: level=2, team="a"' in confirmation
+    assert 'Filled in from the change: text="New: ${item.key}"' in confirmation
+    assert 'where level is "High" · when added · then call tracker/page' in team.command("list")
+    team.command("edit tickets named Urgent")
+    for name in ("tickets", "tracker/tickets", "tool:tracker/tickets", 'tool:tracker/tickets(project="OPS")'):
+        assert team.command(f"show {name}").startswith("#1 Urgent")
+    assert "one more watch on the source of #1" in team.command("urgent when removed")
+
+
+def test_without_a_model_the_missing_arguments_are_named(team):
+    with pytest.raises(UserError, match=r"tracker/page needs `text` and `team`.*none is set up"):
+        team.command("tool:tracker/tickets(project=OPS) then call tracker/page(level=1)")
+
+
+def test_calling_a_connection_points_to_its_tools(team):
+    assert "then call tracker/page(text, level, team)" in team.command(f"{team.checker.url} then call tracker")
+    assert "then call tracker/page(text, level, team)" in team.command("edit 1 then call tracker every 5m")
+
+
+def test_a_teammate_does_not_learn_the_owners_tools_through_an_edit(team):
+    team.command(team.checker.url)
+    with pytest.raises(UserError, match="No connection “tracker” with tools is available to you"):
+        team.command("edit 1 tool:tracker", user=APPROVER)
+
+
+def test_an_edit_says_what_to_retype_after_a_tool_was_changed(team):
+    team.command(f"tool:tracker/tickets(project=OPS) {CALL}, team=a)")
+    configure(team, page=PAGE | {"path": "/page/${urgency}", "params": PAGE["params"] | {"urgency": "string"}})
+    assert "tracker/page needs urgency" in team.command("edit 1 every 5m")
+    assert "Changed" in team.command(f"edit 1 {CALL}, team=a, urgency=low)")
+    configure(team, tickets={"effect": "read", "path": "/tickets"})
+    with pytest.raises(UserError, match="tracker/tickets has no argument “project”"):
+        team.command("edit 1 then nothing")
+    assert "Changed" in team.command("edit 1 tracker/tickets then nothing")
+    assert format_sentence(team.services.gate.get_mandate(1).spec) == "tool:tracker/tickets every hour Europe/Berlin"
+
+
+def test_a_translation_may_use_only_the_tools_that_were_typed():
+    sentence = parse_typed("tool:tracker/tickets(project=OPS) then call pager/page")
+    assert _names_only_typed_targets(sentence, "pager/page me about OPS in tracker/tickets")
+    assert not _names_only_typed_targets(sentence, "pager/ack me about OPS in tracker/tickets")
