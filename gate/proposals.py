@@ -1,6 +1,7 @@
 """Create proposals, from a worker's draft or from a person's button press."""
 
 import secrets
+from collections.abc import Sequence
 from datetime import datetime
 
 from sqlmodel import col, select
@@ -11,6 +12,7 @@ from gate.tables import MandateRow, ProposalRow
 from shared.actions import Action
 from shared.errors import UserError
 from shared.protocol.proposals import Draft, EarlierEdit, Evidence, Proposal, ProposalBasis, ProposalState
+from shared.tools.action import ToolCall
 from shared.values import hash_of
 
 
@@ -91,7 +93,24 @@ def create_from_draft(tx: Transaction, mandate: MandateRow, subject: str, draft:
     if draft.action is None:
         raise UserError(policy.ACTION_TOO_LONG)
     seen_at = min(draft.basis.at, tx.now) if draft.basis else tx.now
-    return create_proposal(tx, mandate, subject, draft.action, draft.reason, draft.evidence, seen_at, basis=draft.basis)
+    action = _with_earlier_written_arguments(tx, mandate, subject, draft.action)
+    return create_proposal(tx, mandate, subject, action, draft.reason, draft.evidence, seen_at, basis=draft.basis)
+
+
+def _with_earlier_written_arguments(tx: Transaction, mandate: MandateRow, subject: str, action: Action) -> Action:
+    """Keep the arguments that the model wrote when a new value replaces a card, since it is not asked again."""
+    written = mandate.spec.then.written if mandate.spec.then else ()
+    if not isinstance(action, ToolCall) or action.arguments.keys() >= set(written):
+        return action
+    earlier = next((row.record.action for row in _newest_first(tx, mandate.id, subject) if not row.record.author), None)
+    if not isinstance(earlier, ToolCall):
+        return action
+    return action.with_arguments({name: earlier.arguments.get(name) for name in written} | action.arguments)
+
+
+def _newest_first(tx: Transaction, mandate: int, subject: str) -> Sequence[ProposalRow]:
+    rows = select(ProposalRow).where(ProposalRow.mandate == mandate, ProposalRow.subject == subject)
+    return tx.session.exec(rows.order_by(col(ProposalRow.created_at).desc())).all()
 
 
 def link_successor(tx: Transaction, old: ProposalRow, new: ProposalRow) -> None:
@@ -110,10 +129,8 @@ def link_successor(tx: Transaction, old: ProposalRow, new: ProposalRow) -> None:
 
 def _unedited_proposal(tx: Transaction, edited: ProposalRow) -> ProposalRow:
     """Return the proposal that the worker drafted for the same reading, before anyone edited it."""
-    rows = select(ProposalRow).where(ProposalRow.mandate == edited.mandate, ProposalRow.subject == edited.subject)
     reading = edited.record.seen_at, edited.record.evidence
-    newest_first = tx.session.exec(rows.order_by(col(ProposalRow.created_at).desc())).all()
-    unedited = (row for row in newest_first if not row.record.author)
+    unedited = (row for row in _newest_first(tx, edited.mandate, edited.subject) if not row.record.author)
     return next((row for row in unedited if (row.record.seen_at, row.record.evidence) == reading), edited)
 
 

@@ -263,6 +263,11 @@ class Spec(Value):
         return bool(self.rule or self.runs_tasks or (self.then and self.then.needs_model))
 
     @property
+    def model_only_writes(self) -> bool:
+        """Whether the model is needed only to write a tool's arguments, and so may not decide to stay silent."""
+        return bool(self.then and self.then.written) and not self.rule
+
+    @property
     def reads_tool(self) -> bool:
         return self.source.startswith(TOOL_SCHEME)
 

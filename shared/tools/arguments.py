@@ -35,7 +35,8 @@ def types_of(schema: Schema) -> list[str]:
     declared = schema.get("type", [])
     alternatives = [part for part in (*schema.get("anyOf", ()), *schema.get("oneOf", ())) if isinstance(part, dict)]
     own = [declared] if isinstance(declared, str) else declared
-    return [*own, *(name for part in alternatives for name in types_of(part))]
+    of_choices = [] if own else map(_type_of, schema.get("enum", ()))
+    return list(dict.fromkeys([*own, *of_choices, *(name for part in alternatives for name in types_of(part))]))
 
 
 def schema_of_value(value: JsonValue) -> Schema:
@@ -62,6 +63,9 @@ def check_value(title: str, name: str, schema: Schema, value: JsonValue) -> Json
     error = next(schema_errors(schema, value), None)
     if error is None:
         return value
+    if error.validator == "maxLength" and not error.path:
+        limit = f"{error.validator_value:,} characters at most, and it has {len(error.instance):,}"
+        raise UserError(f"`{name}` of {title} is too long: {limit}.")
     shown = shorten(as_text(value), 80)
     expected = [_TYPE_NAMES[type_] for type_ in types_of(schema) if type_ in _TYPE_NAMES]
     if error.validator == "enum" and not error.path:

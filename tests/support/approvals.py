@@ -122,10 +122,10 @@ class ApprovalHarness:
                 self.bot.gate_messages._deliver(message)
         self.bot.deliver()
 
-    def press(self, verb="approve", who=APPROVER, card=None, text="", run=True):
+    def press(self, verb="approve", who=APPROVER, card=None, text="", run=True, arguments=None):
         """Press a button on the given card, or else on the newest."""
         self.bot.wait(seconds=1)
-        card = self.gate.press(card or self.cards()[-1], who, verb, text, recheck=None)
+        card = self.gate.press(card or self.cards()[-1], who, verb, text, arguments=arguments, recheck=None)
         if run:
             self.run()
         return self.gate.card(card)

@@ -116,10 +116,15 @@ class GateHarness:
         with self.store.read() as tx:
             return cards.build_card(tx, tx.proposal(card if isinstance(card, str) else card.proposal.id))
 
-    def build_press(self, card, who=APPROVER, verb="approve", text="", digest=None):
+    def build_press(self, card, who=APPROVER, verb="approve", text="", digest=None, arguments=None):
         proposal = card.proposal
         return ButtonPress(
-            proposal=proposal.id, digest=digest or proposal.digest, person=as_person(who), verb=verb, text=text
+            proposal=proposal.id,
+            digest=digest or proposal.digest,
+            person=as_person(who),
+            verb=verb,
+            text=text,
+            arguments=arguments or {},
         )
 
     def press(self, *args, recheck="same", **options):

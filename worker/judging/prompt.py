@@ -60,6 +60,8 @@ leave out those that are settled, and leave it empty if there are none.
 
 Use the examples to learn what the rule means to this team. Where they and the rule disagree, follow the rule."""
 
+_ALWAYS_RULE = "Every change meets this rule, and calls for the action."
+
 
 class Setting(BaseModel):
     name: str
@@ -94,7 +96,8 @@ def build_judge_prompt(
 ) -> Prompt:
     watch = {
         "source": spec.masked_source.partition("?")[0],
-        "rule": masked_rule(spec) or "Every change that calls for the action.",
+        "rule": masked_rule(spec)
+        or (_ALWAYS_RULE if spec.model_only_writes else "Every change that calls for the action."),
         "action": {"name": spec.then.action, "asks_for": action_instructions} if spec.then else None,
     }
     remembered = {

@@ -139,7 +139,7 @@ def _is_later(other: ChangeRow, row: ChangeRow, watch: Watch) -> bool:
 
 
 def _change_outcome(watch: Watch, change: Change, verdict: Verdict | None, later: list[Change]) -> ChangeOutcome:
-    if verdict and not (verdict.tell or verdict.is_unsure):
+    if verdict and not (verdict.tell or verdict.is_unsure or watch.spec.model_only_writes):
         return "silent"
     action = verdict and verdict.act and propose.suggested_action(watch.spec, watch.id, change, verdict)
     if action and propose.item_subject(change) not in map(propose.outdated_subject, later):
