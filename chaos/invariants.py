@@ -3,28 +3,19 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import jwt
 
 from chaos.rig import Rig
+from chaos.shop import Order, received_orders
 from chaos.users import PriceDrop
-from tests.support.site import RecordedRequest
 
 # An outcome is late if it comes more than this long after recovery.
 MAX_RECOVERY_SECONDS = 120
 # An outcome is lost if it has not come after this many seconds.
 OUTCOME_TIMEOUT = 240
 ALLOWED_OUTCOMES = {"approve": ("done", "not done", "unknown"), "reject": ("rejected",), "read": ("alerted",)}
-
-
-@dataclass(frozen=True)
-class Order:
-    """A request that the shop's endpoint received, and when it first arrived."""
-
-    body: dict[str, Any]
-    at: float
 
 
 @dataclass
@@ -39,10 +30,7 @@ class RunReport:
 
 
 def check_invariants(title: str, rig: Rig, drops: list[PriceDrop], recovered_at: float) -> RunReport:
-    orders = [
-        Order(request.json, rig.order_times.get(request.json["id"], float("inf")))
-        for request in complete_orders(rig.site.requests)
-    ]
+    orders = received_orders(rig.site.requests)
     keys = jwt.PyJWKSet.from_json((rig.home / "keys/public.json").read_text())
     outcomes = Counter(drop.outcome or "open" for drop in drops)
     repeated = sum(len(drop.messages) > 1 for drop in drops)
@@ -50,20 +38,12 @@ def check_invariants(title: str, rig: Rig, drops: list[PriceDrop], recovered_at:
     report = RunReport(title, list(find_violations(drops, orders, keys, recovered_at)))
     report.facts = [
         f"{len(drops)} changes: {', '.join(f'{count} {name}' for name, count in outcomes.most_common())}",
-        f"{len(orders)} orders; {repeated} messages repeated; last outcome {max(slowest, 0):.0f} s after recovery",
+        f"{len(orders)} orders, {sum(not order.id for order in orders)} of them by tools; "
+        f"{repeated} messages repeated; last outcome {max(slowest, 0):.0f} s after recovery",
     ]
     if (ledger := rig.system.cli("ledger", "verify")).returncode:
         report.violations.append(("ledger", ledger.stderr.strip()))
     return report
-
-
-def complete_orders(requests: list[RecordedRequest]) -> list[RecordedRequest]:
-    """Return the POST requests, except those whose connection was cut before the whole body arrived."""
-    return [
-        request
-        for request in requests
-        if request.method == "POST" and len(request.body) == int(request.headers["Content-Length"])
-    ]
 
 
 def find_violations(
@@ -71,9 +51,9 @@ def find_violations(
 ) -> Iterator[tuple[str, str]]:
     by_change = defaultdict(list)
     for order in orders:
-        by_change[order.body["payload"].get("source"), order.body["payload"].get("new")].append(order)
-        if not _has_valid_grant(order, keys):
-            yield "no grant", f"order {order.body['id']} is not what the gate signed"
+        by_change[order.payload.get("source"), order.payload.get("new")].append(order)
+        if order.id and not _has_valid_grant(order, keys):
+            yield "no grant", f"order {order.id} is not what the gate signed"
     for drop in drops:
         drop_orders = by_change.pop((drop.source, str(drop.price)), [])
         for kind, detail in _price_drop_violations(drop, drop_orders, recovered_at):
@@ -83,17 +63,18 @@ def find_violations(
 
 
 def find_duplicate_posts(drops: list[PriceDrop], excused: Callable[[PriceDrop], bool]) -> list[tuple[str, str]]:
-    return [("posted twice", drop.name) for drop in drops if len(drop.messages) > 1 and not excused(drop)]
+    copies = [*drops, *(replace(drop, messages=dict.fromkeys(drop.confirmations)) for drop in drops)]
+    return [("posted twice", drop.name) for drop in copies if len(drop.messages) > 1 and not excused(drop)]
 
 
 def _has_valid_grant(order: Order, keys: jwt.PyJWKSet) -> bool:
     """Verify the grant as an endpoint would, without using Watchgate's code."""
     try:
-        key = keys[jwt.get_unverified_header(order.body["grant"])["kid"]]
-        claims = json.loads(jwt.api_jws.decode(order.body["grant"], key.key, ["EdDSA"]))
+        key = keys[jwt.get_unverified_header(order.grant)["kid"]]
+        claims = json.loads(jwt.api_jws.decode(order.grant, key.key, ["EdDSA"]))
     except (jwt.PyJWTError, KeyError):
         return False
-    return bool((claims["jti"], claims["action"]["payload"]) == (order.body["id"], order.body["payload"]))
+    return bool((claims["jti"], claims["action"]["payload"]) == (order.id, order.payload))
 
 
 def _price_drop_violations(drop: PriceDrop, orders: list[Order], recovered_at: float) -> Iterator[tuple[str, str]]:
@@ -102,8 +83,12 @@ def _price_drop_violations(drop: PriceDrop, orders: list[Order], recovered_at: f
     if len(drop.proposals) > 1:
         yield "duplicate", f"{len(drop.proposals)} proposals"
     approved_at = drop.pressed_at if drop.intent == "approve" else None
-    if any(approved_at is None or order.at < approved_at or order.body["id"] not in drop.proposals for order in orders):
+    if any(
+        approved_at is None or order.at < approved_at or order.id not in (None, *drop.proposals) for order in orders
+    ):
         yield "no approval", "an order that nobody had approved"
+    if any(not order.id and json.dumps(order.payload, indent=2) not in drop.card_text for order in orders):
+        yield "not as shown", "a tool got other arguments than its card showed"
     if orders and drop.outdated:
         yield "outdated", "an order although the price had risen again before the press"
     for outcome in drop.outcomes:

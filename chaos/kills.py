@@ -1,13 +1,15 @@
 """Runs that kill a process at each named step, with one price drop for each kill. Also the sabotage runs."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 from chaos.invariants import OUTCOME_TIMEOUT, RunReport, check_invariants, find_duplicate_posts
 from chaos.patches import SHORT_QUEUE_LEASE, max_lease_seconds
 from chaos.rig import INITIAL_PRICE, Rig, create_rig
+from chaos.shop import ORDER_CLAUSES
 from chaos.steps import STEPS, STEPS_BY_NAME, KillTrap, Step
 from chaos.users import PriceDrop, SimulatedUsers
 from tests.support.system import SlackChannel
@@ -21,6 +23,8 @@ STEP_TIMEOUT = 60
 # The patch that removes a safeguard, the kill that is then harmful, and the violation that must be reported.
 SABOTAGE_CASES = [
     ("no claim before acting", ("act", "after"), "duplicate"),
+    ("no claim before acting", ("call the HTTP tool", "after"), "duplicate"),
+    ("no claim before acting", ("call the MCP tool", "after"), "duplicate"),
     ("no vote before signing", ("post the card", "after"), "no approval"),
     ("no recheck", ("relay the risen price", "after"), "outdated"),
     ("no lease expiry", ("relay the draft", "before"), "change lost"),
@@ -44,9 +48,7 @@ def run_kills(
         rig.start(patches)
         steps = [STEPS_BY_NAME[name] for name, _ in kills]
         # With a day between checks, only recovery can lead to an outcome.
-        channels = rig.create_watches(
-            ["every 1d" if step.reached_by == "alert" else "every 1d then call shop" for step in steps]
-        )
+        channels = rig.create_watches([f"every 1d {clause}" for clause in _action_clauses(steps)])
         bot_deaths = []
         for channel, step, (_, moment) in zip(channels, steps, kills, strict=True):
             died_at = _run_kill(rig, users, channel, step, moment)
@@ -64,6 +66,12 @@ def run_kills(
     excused = partial(posted_after_lease_expiry, bot_deaths) if "short leases" in patches else lambda _: False
     report.violations += find_duplicate_posts(users.price_drops, excused)
     return report
+
+
+def _action_clauses(steps: Sequence[Step]) -> Iterator[str]:
+    """Yield each step's `then` clause. The steps that all kinds of order share take these kinds in turn."""
+    for step, kind in zip(steps, cycle(ORDER_CLAUSES)):
+        yield "" if step.reached_by == "alert" else ORDER_CLAUSES[step.order or kind]
 
 
 def posted_after_lease_expiry(bot_deaths: Sequence[float], drop: PriceDrop) -> bool:
@@ -92,7 +100,9 @@ def run_all_kills(setup: str, home: Path) -> RunReport:
 def run_sabotage(patch: str, kill: KillPoint, expected: str, home: Path, timeout: float = 30) -> RunReport:
     """Remove one safeguard. The run passes only if the `expected` violation is then detected."""
     violations = run_kills([kill], "sqlite", home, ["short leases", patch], timeout).violations
-    report = RunReport(f"sabotage: {patch}", facts=[f"detected {kind}: {detail}" for kind, detail in violations])
+    report = RunReport(
+        f"sabotage: {patch} ({kill[0]})", facts=[f"detected {kind}: {detail}" for kind, detail in violations]
+    )
     if expected not in dict(violations):
         report.violations.append(("not detected", f"the checker should have reported “{expected}”"))
     return report

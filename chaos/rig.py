@@ -15,6 +15,7 @@ from sqlmodel import col
 
 from bot.slack.manifest import SCOPES
 from chaos.proxy import FaultyProxy
+from chaos.shop import serve_shop, shop_connections
 from playground.slack import FakeSlack
 from playground.slack.errors import NotAcknowledged
 from shared.database import Database
@@ -33,17 +34,7 @@ OWNERS = [f"U1{number}" for number in range(8)]
 INITIAL_PRICE = 900
 HOST_COUNT = 16
 
-CONFIG_TEMPLATE = """
-[policy]
-cards_per_day = 100000
-
-[connections.shop]
-kind = "http"
-url = "{orders}"
-effect = "payment"
-users = "everyone"
-approvers = ["U02"]
-"""
+POLICY = "[policy]\ncards_per_day = 100000\n"
 
 
 class ManagedProcess:
@@ -86,14 +77,14 @@ class Rig:
         self.env = system.env
         self.processes: list[ManagedProcess] = []
         self.gate_ports = [int(self.env["WATCHGATE_GATE_PORT"])]
-        self.order_times: dict[str, float] = {}  # when each order arrived, ignoring repeats
         self._db: Database | None = None
         for owner in OWNERS:
             self.slack.add_user(owner, owner.lower())
-        self.send_orders_to(self.site.route("/orders", self._handle_order))
+        serve_shop(self.site)
+        self.send_orders_to(self.site.url())
 
     def send_orders_to(self, url: str) -> None:
-        (self.home / "watchgate.toml").write_text(CONFIG_TEMPLATE.format(orders=url))
+        (self.home / "watchgate.toml").write_text(POLICY + shop_connections(url))
 
     def start(self, patches: Sequence[str] = ()) -> None:
         """Start one copy of each process for every port in `gate_ports`, without the supervisor."""
@@ -149,10 +140,6 @@ class Rig:
     def _start_process(self, name: str, env: dict[str, str], patches: Sequence[str]) -> None:
         log = self.home / f"{name}-{len(self.processes)}.log"
         self.processes.append(ManagedProcess(name, self.env | env, log, patches))
-
-    def _handle_order(self, handler) -> None:
-        self.order_times.setdefault(handler.headers["Idempotency-Key"], time.monotonic())
-        handler.answer(200, {}, b"{}")
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import psutil
 from chaos.invariants import OUTCOME_TIMEOUT, RunReport, check_invariants
 from chaos.patches import max_lease_seconds
 from chaos.rig import create_rig
+from chaos.shop import ORDER_CLAUSES
 from chaos.users import SimulatedUsers
 from tests.support.system import System
 
@@ -44,7 +45,8 @@ class ResourceMonitor:
 def run_soak(setup: str, home: Path, seconds: int) -> RunReport:
     with create_rig(setup, home) as rig, SimulatedUsers(rig) as users:
         rig.system.start()
-        clauses = ["every 1m then call shop" if number % 3 else "every 1m" for number in range(WATCH_COUNT)]
+        actions = itertools.cycle(ORDER_CLAUSES.values())
+        clauses = [f"every 1m {next(actions)}" if number % 3 else "every 1m" for number in range(WATCH_COUNT)]
         channels = rig.create_watches(clauses)
         monitor = ResourceMonitor(rig.system)
         end = time.monotonic() + seconds

@@ -32,6 +32,8 @@ class Step:
     args_pattern: str = ""
     # Look for the watch in the function's result, because its arguments do not identify it.
     match_result: bool = False
+    # The kind of order, among `ORDER_CLAUSES`, if only one reaches the step.
+    order: str | None = None
 
     @property
     def moments(self) -> tuple[str, ...]:
@@ -73,10 +75,29 @@ STEPS = [
     Step("verify the grant", "executor", "worker.executor.execute:Executor._verify_and_build_handler", "press"),
     Step("ask for the claim", "executor", "shared.protocol.client:GateClient.claim", "press"),
     Step("claim", "gate", "gate.claims:claim_grant", "press"),
-    Step("act", "executor", "shared.integrations.http.writer:HttpCallHandler.act", "press"),
+    Step("act", "executor", "shared.integrations.http.writer:HttpCallHandler.act", "press", order="call"),
+    Step(
+        "call the HTTP tool",
+        "executor",
+        "shared.integrations.http.writer:HttpToolHandler.act",
+        "press",
+        order="HTTP tool",
+    ),
+    Step(
+        "connect to the MCP server",
+        "executor",
+        "shared.integrations.mcp.writer:McpToolHandler.check_target",
+        "press",
+        order="MCP tool",
+    ),
+    Step(
+        "call the MCP tool", "executor", "shared.integrations.mcp.writer:McpToolHandler.act", "press", order="MCP tool"
+    ),
     Step("report", "executor", "shared.protocol.client:GateClient.report_result", "press"),
     Step("settle", "gate", "gate.claims:record_report", "press", in_transaction=True),
     Step("show the outcome", "bot", "bot.slack.sender:SlackSender.update_message", "press", args_pattern="✅ Done"),
+    Step("follow the action", "worker", "worker.checks.recheck:Rechecker._follow", "press", order="HTTP tool"),
+    Step("record its end", "gate", "gate.follow:record_reading", "press", in_transaction=True, order="HTTP tool"),
 ]
 STEPS_BY_NAME = {step.name: step for step in STEPS}
 

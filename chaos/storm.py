@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -22,6 +23,7 @@ from chaos.invariants import OUTCOME_TIMEOUT, RunReport, check_invariants, find_
 from chaos.patches import max_lease_seconds
 from chaos.proxy import FaultyProxy
 from chaos.rig import ManagedProcess, Rig, create_rig
+from chaos.shop import ORDER_CLAUSES
 from chaos.users import PriceDrop, SimulatedUsers
 from tests.support.servers import free_port
 from tests.support.system import SlackChannel
@@ -60,7 +62,7 @@ class FaultInjector:
         self.proxies = {name: rig.stack.enter_context(FaultyProxy(upstream, seed)) for name, upstream in ports.items()}
         rig.slack.url = self.proxies["Slack"].url
         rig.env |= {"WATCHGATE_GATE_URL": self.proxies["gate"].url, "SLACK_API_URL": rig.slack.api_url}
-        rig.send_orders_to(f"{self.proxies['endpoint'].url}/orders")
+        rig.send_orders_to(self.proxies["endpoint"].url)
         if self._postgres:
             rig.env["WATCHGATE_REDIS_URL"] = f"redis://127.0.0.1:{self.proxies['Redis'].port}/0"
 
@@ -180,7 +182,8 @@ def run_storm(setup: str, home: Path, seed: int, actions: int) -> RunReport:
             rig.gate_ports.append(free_port())
         faults = FaultInjector(rig, seed)
         rig.start()
-        action_channels = rig.create_watches(["every 1m then call shop"] * max(actions // ACTIONS_PER_WATCH, 1))
+        clauses = islice(cycle(ORDER_CLAUSES.values()), max(actions // ACTIONS_PER_WATCH, len(ORDER_CLAUSES)))
+        action_channels = rig.create_watches([f"every 1m {clause}" for clause in clauses])
         alert_channels = rig.create_watches(["every 1m"] * (len(action_channels) // 10 + 1))
         with ThreadPoolExecutor(8) as pool:
             injections = [pool.submit(inject, series) for series in _plan_faults(rig, faults, seed)]

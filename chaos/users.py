@@ -37,6 +37,8 @@ class PriceDrop:
     outdated: bool = False  # the price rose again before the press
     pressed_at: float | None = None  # the time of the first press
     press_due: float | None = 0  # None while a press is in progress, or was acknowledged and not refused
+    card_text: str = ""  # as it was last shown
+    confirmations: set[str] = field(default_factory=set)  # the ts of each "It worked" in the card's thread
     has_notice: bool = False  # a notice was posted in the card's thread
     outcomes: list[str] = field(default_factory=list)  # every outcome that was ever shown
     ended_at: float | None = None
@@ -46,6 +48,11 @@ class PriceDrop:
     def outcome(self) -> str | None:
         """The final outcome. A late report overrides "unknown", whichever of the two was shown first."""
         return max(self.outcomes, key=lambda outcome: outcome != "unknown", default=None)
+
+    @property
+    def is_followed(self) -> bool:
+        """Whether the order is done, and its tool has a `follow`, whose end must be told."""
+        return self.outcome == "done" and "Call store/order" in self.card_text
 
 
 class SimulatedUsers:
@@ -108,7 +115,8 @@ class SimulatedUsers:
                 self._record_message(self._unread.popleft())
             now = time.monotonic()
             for drop in [drop for drop in self.price_drops if not drop.ended_at]:
-                if drop.outcome and (drop.has_notice or drop.outcome not in ("not done", "unknown")):
+                needs_notice = drop.outcome in ("not done", "unknown") or drop.is_followed
+                if drop.outcome and (drop.has_notice or not needs_notice):
                     drop.ended_at = now
                 elif drop.proposals and not drop.outcome and drop.press_due is not None and drop.press_due < now:
                     drop.press_due = None
@@ -126,12 +134,15 @@ class SimulatedUsers:
             outcome = "alerted" if kind == "watchgate_alert" else status
             for drop in (drop for drop in drops if re.search(rf"→ {drop.price}\b", text)):
                 drop.messages[message["ts"]] = outcome
+                drop.card_text = text
                 drop.proposals.update(re.findall(r"Proposal `(\w+)`", text))
                 self._by_message[message["ts"]] = drop
                 if outcome and outcome not in drop.outcomes:
                     drop.outcomes.append(outcome)
         elif parent := self._by_message.get(message.get("thread_ts", "")):
             parent.has_notice = True
+            if "It worked" in text:
+                parent.confirmations.add(message["ts"])
 
     def _press(self, drop: PriceDrop) -> None:
         with self._slack.lock:

@@ -1,5 +1,6 @@
 """A short version of `make chaos`, tests of its checker, and regression tests for faults that it can expose."""
 
+import json
 import os
 import subprocess
 import sys
@@ -16,15 +17,14 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from chaos.invariants import (
     MAX_RECOVERY_SECONDS,
-    Order,
     RunReport,
-    complete_orders,
     find_duplicate_posts,
     find_violations,
 )
 from chaos.kills import SABOTAGE_CASES, posted_after_lease_expiry, run_kills, run_sabotage
 from chaos.patches import max_lease_seconds
 from chaos.rig import ROOT
+from chaos.shop import Order, received_orders
 from chaos.soak import ResourceMonitor
 from chaos.steps import STEPS, resolve_attribute
 from chaos.storm import find_excess_failures, posted_during_pause
@@ -54,6 +54,9 @@ DONE = PriceDrop(
     ended_at=3,
 )
 
+TOOL_ORDER = Order({"source": "page", "new": "95"}, 2)
+TOOL_CARD = {"card_text": json.dumps(TOOL_ORDER.payload, indent=2)}
+
 
 def showing(*outcomes):
     """Return the fields of a PriceDrop whose card showed these outcomes in order. None means no outcome."""
@@ -63,7 +66,7 @@ def showing(*outcomes):
 def order(at=2, key=KEY, new="95", signed="95"):
     claims = {"jti": "p1", "action": {"payload": {"source": "page", "new": signed}}}
     grant = jwt.encode(claims, key, "EdDSA", {"kid": "gate"})
-    return Order({"id": "p1", "payload": {"source": "page", "new": new}, "grant": grant}, at)
+    return Order({"source": "page", "new": new}, at, "p1", grant)
 
 
 @pytest.mark.parametrize("step", STEPS, ids=lambda step: step.name)
@@ -96,6 +99,10 @@ def test_each_named_step_exists_and_is_documented(step):
         ({}, [order(key=Ed25519PrivateKey.generate())], ["no grant"]),
         ({}, [order(signed="96")], ["no grant"]),
         ({}, [order(at=0)], ["no approval"]),
+        (TOOL_CARD, [TOOL_ORDER], []),
+        (TOOL_CARD, [TOOL_ORDER, TOOL_ORDER], ["duplicate"]),
+        (TOOL_CARD, [replace(TOOL_ORDER, at=0)], ["no approval"]),
+        (TOOL_CARD, [replace(TOOL_ORDER, payload=TOOL_ORDER.payload | {"pieces": 9})], ["not as shown"]),
         ({}, [order(), order(new="1", signed="1")], ["no approval"]),
         ({"intent": "reject"} | showing("rejected"), [order()], ["no approval"]),
         ({"outdated": True}, [order()], ["outdated"]),
@@ -188,13 +195,16 @@ def test_the_soak_finds_a_leak_in_the_supervisor():
 
 
 def test_a_request_that_was_cut_off_does_not_count_as_an_order():
-    complete = RecordedRequest("POST", "/orders", {"Content-Length": "2"}, b"{}")
-    cut_off = RecordedRequest("POST", "/orders", {"Content-Length": "2"}, b"")
-    assert complete_orders([RecordedRequest("GET", "/page", {}, b""), cut_off, complete]) == [complete]
+    complete = RecordedRequest("POST", "/tool-orders", {"Content-Length": "2"}, b"{}")
+    cut_off = RecordedRequest("POST", "/tool-orders", {"Content-Length": "2"}, b"")
+    assert received_orders([RecordedRequest("GET", "/page", {}, b""), cut_off, complete]) == [Order({}, complete.at)]
 
 
 def test_kills_from_the_check_to_the_report_lose_nothing_and_repeat_nothing(tmp_path):
     outcomes = {
+        ("record its end", "after"): "done",
+        ("call the MCP tool", "after"): "unknown",
+        ("call the HTTP tool", "after"): "unknown",
         ("act", "after"): "unknown",
         ("record the risen price", "after"): "not done",
         ("read the source again", "after"): "done",
