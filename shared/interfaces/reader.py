@@ -85,7 +85,7 @@ class Reader(ABC):
 
         `position` is None for the first poll, which records a baseline and reports no changes. `seen` loads the items
         that earlier polls stored. The worker applies `when contains` and `if` afterwards; the reader must apply every
-        other condition and filter itself.
+        other condition and filter itself. `shared.item_lists` does that for `where`, `show` and the like.
 
         Raise SourceAuthError for a rejected credential, SourceRateLimitError for a rate limit, and SourceError for any
         other failure.

@@ -7,11 +7,16 @@ from pydantic import field_validator
 
 from shared.errors import UserError
 from shared.interfaces.connection import BaseConnection, EnvVarName, Url, url_origin
-from shared.watches import MODEL_WRITTEN_ACTIONS, Spec
+from shared.item_lists import check_list_clauses, tracks_items
+from shared.watches import LIST_TESTS, MODEL_WRITTEN_ACTIONS, Spec
 
 # A repository's name must not be only dots, because `..` would change the path of a request.
 REPOSITORY_PATTERN = r"[a-z0-9][a-z0-9_-]{0,99}/\.{0,99}[a-z0-9_-][a-z0-9._-]{0,99}"
 RELEASE_LISTINGS = ("releases", "prereleases")
+ISSUE_FIELDS = (
+    "number", "title", "state", "author", "labels", "assignees", "milestone", "draft", "comments", "link", "body"
+)  # fmt: skip
+RELEASE_FIELDS = ("tag", "title", "author", "prerelease", "published", "link", "body")
 
 _PUBLIC_API = "https://api.github.com"
 
@@ -51,10 +56,20 @@ class GitHubConnection(BaseConnection):
         repository, number = parse_github_source(spec)
         self.check_target(name, repository)
         page_clauses = {"select": spec.select, "with links": spec.links, "by": spec.by, "in browser": spec.browser}
+        if spec.all_pages:
+            raise UserError("`all pages` does not apply to GitHub, whose pages are followed anyway. Leave it out.")
         if clause := next((clause for clause, value in page_clauses.items() if value), None):
             raise UserError(f"`{clause}` is for pages and files, and does not apply to GitHub.")
-        if spec.condition and (spec.test != "contains" or spec.condition.lasting):
-            raise UserError(f"“{spec.condition}” does not apply to GitHub. Use `when contains`, `if` or a filter.")
+        if spec.condition and (spec.test not in ("contains", *LIST_TESTS) or spec.condition.lasting):
+            raise UserError(f"“{spec.condition}” does not apply to GitHub. Use `where`, `when contains` or `if`.")
+        if number and tracks_items(spec):
+            clause = "where" if spec.where else str(spec.condition)
+            raise UserError(f"`{clause}` is for a list of issues, but #{number} is a single one.")
+        if spec.listing in RELEASE_LISTINGS:
+            check_list_clauses(spec, "A release", RELEASE_FIELDS)
+        else:
+            noun = "A pull request" if spec.listing == "pulls" else "An issue"
+            check_list_clauses(spec, noun, ISSUE_FIELDS, lists=("labels", "assignees"))
         if number and spec.listing:
             raise UserError(f"#{number} is one issue or pull request. Leave out either the number or `{spec.listing}`.")
         if number and (spec.labels or spec.subjects):

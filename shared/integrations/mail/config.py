@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, StringConstraints, model_validator
 from shared.errors import UserError
 from shared.integrations.mail.fields import EmailAddress, folder_key
 from shared.interfaces.connection import Access, BaseConnection, EnvVarName, Url, lowercase
+from shared.item_lists import check_list_clauses
 from shared.text.email_addresses import is_email_address
 from shared.watches import Spec
 
@@ -29,7 +30,9 @@ _UNSUPPORTED_CLAUSES = {
     "browser": "in browser",
     "labels": "label",
     "until_closed": "until closed",
+    "all_pages": "all pages",
 }
+MAIL_FIELDS = ("from", "name", "to", "cc", "subject", "date", "automatic", "text")
 
 
 class MailServer(NamedTuple):
@@ -118,14 +121,19 @@ class MailConnection(BaseConnection):
         if spec.source.removeprefix("mail:").partition("/")[0].strip().lower() != name.lower():
             raise UserError(f"{spec.source} cannot be read through the connection “{name}”.")
         unsupported = [clause for field, clause in _UNSUPPORTED_CLAUSES.items() if getattr(spec, field)]
-        if spec.condition and (spec.test != "contains" or spec.condition.lasting):
-            unsupported.append("for at least" if spec.test == "contains" else f"when {spec.test}")
+        if spec.test in ("removed", "added or removed"):
+            raise UserError(f"“when {spec.test}” does not apply to mail: I see mails arrive, but not leave a folder.")
+        if spec.test not in (None, "contains", "added"):
+            unsupported.append(f"when {spec.test}")
+        elif spec.condition and spec.condition.lasting:
+            unsupported.append("for at least")
         if spec.listing:
             unsupported = [spec.listing]
         if unsupported:
             raise UserError(
                 f"“{unsupported[0]}” does not apply to mail. Pick mails by sender, subject, `when contains` or `if`."
             )
+        check_list_clauses(spec, "A mail", MAIL_FIELDS, lists=("to", "cc"))
         if spec.then and spec.then.action == "reply" and spec.then.connection.lower() != name.lower():
             raise UserError(f"A reply goes through the connection that the mail came by, which is “{name}”.")
         self.check_folder(name, self.target_of(spec))

@@ -8,9 +8,9 @@ from shared.errors import UserError
 from shared.integrations.notion.ids import extract_notion_id, notion_url
 from shared.interfaces.connection import BaseConnection, EnvVarName, OneOrMany, StandingLimits, Url
 from shared.values import Value
-from shared.watches import AllowedAction, Spec
+from shared.watches import LIST_TESTS, AllowedAction, Spec
 
-SUPPORTED_TESTS = (None, "contains", "moves", "is", "overdue")
+SUPPORTED_TESTS = (None, "contains", "moves", "is", "overdue", *LIST_TESTS)
 
 
 def _parse_notion_id(link: str) -> str:
@@ -60,6 +60,7 @@ class NotionConnection(BaseConnection):
         unsupported = {
             "with links": spec.links,
             "by": spec.by,
+            "all pages": spec.all_pages,
             "in browser": spec.browser,
             spec.listing: spec.listing,
             "from": spec.senders,
@@ -70,12 +71,14 @@ class NotionConnection(BaseConnection):
         if clause := next((clause for clause, used in unsupported.items() if used), None):
             raise UserError(
                 f"“{clause}” has no meaning for Notion. Its conditions are “when moves to”, “when overdue”, "
-                "“when contains” and “if”."
+                "“when added”, “when removed”, “when contains” and “if”."
             )
         if spec.new_only and spec.test in ("moves", "is", "overdue"):
             raise UserError(f"“new only” and “when {spec.test}” exclude each other. Leave one out.")
         alert_clauses = {
             "when": spec.condition,
+            "where": spec.where,
+            "show": spec.show,
             "if": spec.rule,
             "select": spec.select,
             "ignore": spec.ignore,

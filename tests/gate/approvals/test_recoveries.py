@@ -1,8 +1,10 @@
 """A recovery is told once, in the thread of the last card, whatever became of that card."""
 
+from datetime import UTC, datetime
+
 import pytest
 
-from shared.protocol.proposals import ProposalState
+from shared.protocol.proposals import ProposalBasis, ProposalState, Recovery, Withdrawal
 from tests.support.bot import messages_of_kind
 from tests.support.gate import APPROVER, OWNER
 from tests.support.llm_answers import scripted_judge
@@ -57,6 +59,40 @@ def test_a_replaced_card_leaves_the_recovery_to_the_last(approvals):
     [(index, text)] = recoveries(approvals)
     assert index == 1
     assert "after 8 hours" in text
+
+
+def test_an_edited_card_leaves_the_recovery_to_the_new_one(approvals):
+    approvals.watch_price("when below 100 then post in <#C01>")
+    approvals.check(95)
+    approvals.press("edit", text="It is cheap now.")
+    approvals.check(130)
+    assert approvals.states() == [ProposalState.REPLACED, ProposalState.WITHDRAWN]
+    assert [index for index, _ in recoveries(approvals)] == [1]
+
+
+def test_a_card_under_a_standing_permission_gets_the_recovery(approvals):
+    approvals.watch_price("when below 100 then call audit")
+    approvals.press()
+    approvals.check(95)
+    approvals.check(130)
+    assert approvals.cards()[-1].standing
+    assert [index for index, _ in recoveries(approvals)] == [1]
+
+
+def test_a_worker_gets_one_plain_notice_for_a_card_however_often_it_asks(approvals):
+    approvals.watch_price("when below 100 then call shop")
+    approvals.check(95)
+    recovery = Recovery(reading="<!channel> *pay*", since=datetime(1, 1, 2, tzinfo=UTC))
+    for check in (10, 11):
+        basis = ProposalBasis(check=check, at=datetime(9999, 1, 1, tzinfo=UTC))
+        approvals.gate.request(
+            Withdrawal(key=f"k{check}", mandate=1, subject="state", reason="", basis=basis, recovery=recovery)
+        )
+    approvals.deliver()
+    assert len(recoveries(approvals)) == 1
+    reply = approvals.bot.slack.messages()[-1]
+    assert "<!channel>" not in reply["text"]
+    assert "'broadcast'" not in str(reply["blocks"])
 
 
 def test_a_card_that_was_never_shown_has_no_recovery(approvals):

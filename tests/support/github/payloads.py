@@ -97,6 +97,7 @@ def issue(issue):
         | {"state": issue.state, "state_reason": issue.reason, "locked": issue.locked, "comments": len(issue.comments)}
         | {"labels": [label(issue.repository, name) for name in issue.labels], "assignee": None, "milestone": None}
         | {name: timestamp(getattr(issue, name)) for name in ("created_at", "updated_at", "closed_at")}
+        | {"assignees": [user(issue.server, login) for login in issue.assignees]}
         | {"closed_by": user(issue.server, issue.closed_by)}
         | ({"pull_request": pull, "draft": issue.draft} if issue.pull else {})
     )

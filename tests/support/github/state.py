@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from types import SimpleNamespace
 
+from tests.support.github import payloads
+
 
 class Repository:
     def __init__(self, github_server, name, labels, private):
@@ -59,6 +61,7 @@ class Issue:
         self.pull = pull
         self.id = next(self.server.ids)
         self.labels = []
+        self.assignees = []
         self.comments = []
         self.events = []
         self.locked = False
@@ -94,6 +97,10 @@ class Issue:
     def unlabel(self, label, by="carol"):
         self.labels.remove(label)
         self._event("unlabeled", by, label={"name": label, "color": "ededed"})
+
+    def assign(self, login, by="carol"):
+        self.assignees.append(login)
+        self._event("assigned", by, assignee=payloads.user(self.server, login), assigner=payloads.user(self.server, by))
 
     def close(self, by="carol", reason="completed"):
         self._event("closed", by)

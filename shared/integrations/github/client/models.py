@@ -11,6 +11,8 @@ from shared.values import hash_of
 LABEL_EVENTS = ("labeled", "unlabeled")
 STATE_EVENTS = ("closed", "reopened")
 DRAFT_EVENTS = ("ready_for_review", "convert_to_draft")
+ASSIGNEE_EVENTS = ("assigned", "unassigned")
+MILESTONE_EVENTS = ("milestoned", "demilestoned")
 
 
 def _storable(text: Any) -> Any:
@@ -50,6 +52,10 @@ class Label(HasId):
     name: StorableText
 
 
+class Milestone(BaseModel):
+    title: StorableText
+
+
 class PullRequestInfo(BaseModel):
     merged_at: AwareDatetime | None = None
 
@@ -64,6 +70,8 @@ class Issue(HasId):
     state: Literal["open", "closed"]
     state_reason: str | None = None
     labels: list[Label]
+    assignees: list[User] | None = None
+    milestone: Milestone | None = None
     comments: int
     pull_request: PullRequestInfo | None = None
     draft: bool | None = None
@@ -122,6 +130,8 @@ class IssueEvent(HasId):
     actor: UserOrGhost
     created_at: AwareDatetime
     label: LabelRef | None = None
+    assignee: User | None = None
+    milestone: Milestone | None = None
     rename: TitleChange | None = None
     issue: IssueRef | None = None  # present only when the events of a whole repository are listed
 

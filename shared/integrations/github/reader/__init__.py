@@ -2,7 +2,8 @@
 
 A poll starts in `GitHubReader`, which also follows renames and translates errors. `polling.py` fetches what is new,
 `changes.py` turns that into changes and filters them, and `state.py` defines what is stored between checks.
-`text_diff.py` compares texts, and `versions.py` the tags and names of releases.
+`lists.py` applies the list clauses, `text_diff.py` compares texts, and `versions.py` the tags and names of
+releases.
 """
 
 import json
@@ -21,6 +22,7 @@ from shared.integrations.github.client.models import Issue, IssueComment, Label,
 from shared.integrations.github.client.own_writes import GitHubOwnWrites
 from shared.integrations.github.config import RELEASE_LISTINGS, REPOSITORY_PATTERN, parse_github_source
 from shared.integrations.github.reader.changes import ChangeCollector, appeared_change
+from shared.integrations.github.reader.lists import ListCollector
 from shared.integrations.github.reader.polling import IssuePoll, ReleasePoll
 from shared.integrations.github.reader.state import (
     LABELS_ITEM_ID,
@@ -31,6 +33,7 @@ from shared.integrations.github.reader.state import (
 )
 from shared.interfaces.action import BaseAction
 from shared.interfaces.reader import POLL_TIMEOUT, OutdatedChange, PollResult, Reader, TaskSnapshot
+from shared.item_lists import refresh_change, uses_fields
 from shared.reading.changes import Change, Item, Verdict
 from shared.reading.errors import SourceAuthError, SourceError, SourceMissingError, SourceRateLimitError
 from shared.reading.matching import fold_text
@@ -69,7 +72,13 @@ class GitHubReader(Reader):
     def read_again(self, spec: Spec, position: str, change: Change, now: datetime) -> Change | OutdatedChange:
         current = GitHubPosition.model_validate_json(position)
         with self._open_client(spec, current) as github:
-            return _reread_change(github, current, self._new_collector(github, spec, current, now), change)
+            collector = self._new_collector(github, spec, current, now)
+            if not isinstance(collector, ListCollector):
+                return _reread_change(github, current, collector, change)
+            reread = _reread_change(github, current, collector.plain(), change)
+            if isinstance(reread, OutdatedChange):
+                return reread
+            return refresh_change(spec, change, reread, collector.to_item(_read_entry(github, spec, current, change)))
 
     @staticmethod
     def item_to_change(item: Item) -> Change | None:
@@ -144,7 +153,7 @@ class GitHubReader(Reader):
         if spec.listing in RELEASE_LISTINGS:
             poller = ReleasePoll(github, start, collector, seen or list, now)
         else:
-            poller = IssuePoll(github, start, collector, seen or list)
+            poller = IssuePoll(github, start, collector, seen or list, now)
         entries: Sequence[StoredEntry] | None = poller.check() if seen else poller.baseline()
         items = None if entries is None else [entry.to_item() for entry in entries]
         if items is not None and isinstance(poller, IssuePoll):
@@ -177,7 +186,8 @@ class GitHubReader(Reader):
     ) -> ChangeCollector:
         list_own_writes = self.list_own_writes if self.connection.write_token_env else lambda _: ()
         own_writes = GitHubOwnWrites(list_own_writes, position.start, lambda: now - (github.server_time or now))
-        return ChangeCollector(spec, bool(position.number), lambda: self._own_login(github), own_writes)
+        collector_type = ListCollector if uses_fields(spec) else ChangeCollector
+        return collector_type(spec, bool(position.number), lambda: self._own_login(github), own_writes)
 
     def _own_login(self, github: GitHubClient) -> str:
         """Return the account whose comment markers are trusted, or "" if the connection lacks a read or write token."""
@@ -304,6 +314,16 @@ def _reread_change(
         if _content_key(current, bool(comment)) != _content_key(change, bool(comment)):
             return current
     return change
+
+
+def _read_entry(
+    github: GitHubClient, spec: Spec, position: GitHubPosition, change: Change
+) -> StoredIssue | StoredRelease:
+    kind, _, id_ = change.item.partition(":")
+    response = github.get(f"/repos/{position.repository}/{kind}s/{id_}")
+    if kind == "release":
+        return StoredRelease.from_api(response.parse(Release), spec.listing == "prereleases")
+    return StoredIssue.from_api(response.parse(Issue), position.repository)
 
 
 def _reread_release(github: GitHubClient, path: str, collector: ChangeCollector) -> bool:

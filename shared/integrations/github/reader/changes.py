@@ -116,6 +116,25 @@ class ChangeCollector:
         if before is None or not self._hide_ignored_edit(change, before, text):
             self._filter_and_add(issue, change, user, sender=user)
 
+    def add_deleted(self, entry: StoredIssue | StoredRelease) -> None:
+        """A deletion is reported only to a watch with `when added` or `when removed`."""
+
+    def passes_filters(
+        self, entry: StoredEntry, change: Change, labels: tuple[str, ...] = (), sender: User | None = None
+    ) -> bool:
+        """`labels` are those that the issue had before, which also count for the label filter."""
+        spec = self.spec
+        sender = sender or (None if self.is_single_issue else entry.author)
+        return (
+            not (spec.new_only and change.kind != "appeared")
+            and not (spec.labels and not self._watched_labels((*labels, *getattr(entry, "labels", ()))))
+            and not (
+                spec.senders and sender and _normalize_login(sender.login) not in map(_normalize_login, spec.senders)
+            )
+            and not (spec.subjects and not has_any_phrase(entry.title, spec.subjects))
+            and not self._is_ignored(entry, change)
+        )
+
     def _repeats(self, before: StoredRelease, release: StoredRelease) -> bool:
         """Return whether a release has the version and notes of an earlier one, as a nightly build does."""
         return not is_new_version(before, release) and (
@@ -241,20 +260,7 @@ class ChangeCollector:
         labels: tuple[str, ...] = (),
         sender: User | None = None,
     ) -> None:
-        # `labels` are those that the issue had before, which also count for the label filter.
-        spec = self.spec
-        sender = sender or (None if self.is_single_issue else entry.author)
-        passes = (
-            wanted
-            and not (spec.new_only and change.kind != "appeared")
-            and not (spec.labels and not self._watched_labels((*labels, *getattr(entry, "labels", ()))))
-            and not (
-                spec.senders and sender and _normalize_login(sender.login) not in map(_normalize_login, spec.senders)
-            )
-            and not (spec.subjects and not has_any_phrase(entry.title, spec.subjects))
-            and not self._is_ignored(entry, change)
-        )
-        if not passes:
+        if not (wanted and self.passes_filters(entry, change, labels, sender)):
             self.filtered.append(change)
             return
         robot = change.robot or bool(actor and actor.is_bot)

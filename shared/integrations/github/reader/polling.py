@@ -5,14 +5,17 @@ not stored. Releases need another method, because GitHub lists them in no guaran
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property, partial
 from itertools import islice
 
-from shared.integrations.github.client import GitHubClient, GitHubResponse, since_param
+from shared.integrations.github.client import GitHubClient, GitHubResponse, MovedError, since_param
 from shared.integrations.github.client.models import (
+    ASSIGNEE_EVENTS,
     DRAFT_EVENTS,
     LABEL_EVENTS,
+    MILESTONE_EVENTS,
     STATE_EVENTS,
     Issue,
     IssueComment,
@@ -30,11 +33,15 @@ from shared.integrations.github.reader.state import (
     StoredRelease,
     comment_to_item,
 )
+from shared.item_lists import tracks_items
 from shared.reading.changes import Item
 from shared.values import hash_of
+from shared.watches import LIST_TESTS
 
 MAX_STORED_ISSUES = 500
 MAX_STORED_COMMENTS = 300
+MAX_DELETIONS_PER_POLL = 20  # each costs a request
+_BY_UPDATE = "?state=all&sort=updated&direction=desc&per_page=100"
 _UPDATE_TIME_LAG = timedelta(seconds=5)  # an issue's update time may lag that of the event or comment that caused it
 MAX_RELEASES_READ = 500
 _MIN_SECONDS_PER_PAGE = 15  # enough for one more page, on which GitHub spends at most 10 seconds
@@ -51,8 +58,11 @@ class IssuePoll:
         position: GitHubPosition,
         collector: ChangeCollector,
         load_items: Callable[[], list[Item]],
+        now: datetime,
     ) -> None:
         self.position = position
+        self._now = now
+        self._first_page: GitHubResponse | None = None  # of the issues, unless it is unchanged
         self._github = github
         self._previous = position
         self._collector = collector
@@ -62,11 +72,13 @@ class IssuePoll:
         self._base_path = position.api_path if position.number else f"{position.api_path}/issues"
 
     def baseline(self) -> list[StoredIssue]:
-        """Return the issues to store at the first poll. Only the first page is read, however many there are."""
+        """Return the issues to store at the first poll. Only the last updated are read, however many there are."""
         newest = []
         if not self._previous.number:
             newest = self._github.get(f"{self._base_path}?state=all&per_page=1").parse(list[Issue])
         issues = self._fetch_issues(all_pages=False)
+        if tracks_items(self._collector.spec):  # events do not show every field's earlier value, so store more
+            issues, _ = self._read_recent(is_full_read=True)
         if self._watches_pulls and not any(map(self._is_watched, issues)):
             # GitHub silently omits pull requests that the token may not read. This request raises an error instead.
             self._github.get(f"{self._previous.api_path}/pulls?per_page=1")
@@ -87,7 +99,9 @@ class IssuePoll:
             # Read the issues last, because an action on a comment needs the issue's state after that comment.
             comments = self._fetch_comments()
             issues = self._fetch_issues()
-        if not issues and not comments:
+        is_full_read = self._now - self._previous.read_whole >= FULL_READ_INTERVAL
+        finds_deletions = self._collector.spec.test in LIST_TESTS and bool(self._first_page or is_full_read)
+        if not (issues or comments or finds_deletions):
             return None
         stored_before = StoredIssue.from_items(self._load_items())
         stored = dict(stored_before)
@@ -110,6 +124,8 @@ class IssuePoll:
             if key in stored:
                 before = self._stored_comments.get(f"{COMMENT_ID_PREFIX}{comment.id}") if edited else None
                 self._collector.add_comment(stored[key], comment, edited, before.text if before else None)
+        if finds_deletions:
+            self._remove_deleted(stored, *self._read_recent(is_full_read))
         self._remember_comments([comment for comment, _ in comments])
         return None if stored == stored_before and not self._new_comments else self._trim_stored(stored)
 
@@ -145,10 +161,11 @@ class IssuePoll:
         issue that is updated while we page through pushes the others down: one may come twice, but none is skipped.
         """
         previous = self._previous
-        query = "" if previous.number else "?state=all&sort=updated&direction=desc&per_page=100"
+        query = "" if previous.number else _BY_UPDATE
         first = self._github.get(self._base_path + query, previous.issues.etag)
         if first.not_modified:
             return []
+        self._first_page = first
         if previous.number:
             issues = [first.parse(Issue)]
             stored = self._to_stored(issues[0])
@@ -162,6 +179,35 @@ class IssuePoll:
         newest = max([previous.issues.newest, *(issue.updated_at for issue in issues)])
         self.position = self.position.replace(issues=ListingPosition(newest=newest, etag=first.etag))
         return issues
+
+    def _read_recent(self, is_full_read: bool) -> tuple[list[Issue], datetime]:
+        """Return the first page of issues, or as many as are stored, and the time after which none is left out."""
+        pages = []
+        for page in self._github.iter_pages(self._first_page or self._github.get(self._base_path + _BY_UPDATE)):
+            pages.append(page)
+            has_enough = not is_full_read or sum(read.page_size for read in pages) >= MAX_STORED_ISSUES
+            if has_enough or self._github.seconds_left < _MIN_SECONDS_PER_PAGE:
+                break
+        if is_full_read:
+            self.position = self.position.replace(read_whole=self._now)
+        issues = [issue for page in pages for issue in page.parse(list[Issue])]
+        return issues, issues[-1].updated_at if issues and pages[-1].next_url else NEVER
+
+    def _remove_deleted(self, stored: dict[str, StoredIssue], listed: list[Issue], complete_after: datetime) -> None:
+        """Collect the issues that were deleted or transferred. They leave no event, but are missing from the list."""
+        numbers = {issue.number for issue in listed}
+        missing = [
+            issue
+            for issue in stored.values()
+            if issue.number not in numbers and issue.as_read.updated_at > complete_after
+        ]
+        for issue in missing[:MAX_DELETIONS_PER_POLL]:
+            with suppress(MovedError):
+                if self._github.get_or_none(f"{self._base_path}/{issue.number}", Issue):
+                    continue
+            self._collector.add_deleted(stored.pop(issue.id))
+        if len(missing) > MAX_DELETIONS_PER_POLL:
+            self.position = self.position.replace(read_whole=NEVER)
 
     def _fetch_comments(self) -> list[tuple[IssueComment, bool]]:
         """Return the comments that have not been reported yet, each with whether it is an edit of an older comment."""
@@ -261,6 +307,8 @@ def _issue_before_events(issue: StoredIssue, events: list[IssueEvent], just_clos
     labels = set(issue.labels)
     title = issue.title
     draft = issue.draft
+    assignees = set(issue.assignees)
+    milestone = issue.milestone
     for event in sorted(events, key=lambda event: (event.created_at, event.id), reverse=True):
         if event.event in STATE_EVENTS:
             state = "open" if event.event == "closed" else "closed"
@@ -268,9 +316,15 @@ def _issue_before_events(issue: StoredIssue, events: list[IssueEvent], just_clos
             labels = labels - {event.label.name} if event.event == "labeled" else labels | {event.label.name}
         elif event.event in DRAFT_EVENTS:
             draft = event.event == "ready_for_review"
+        elif event.event in ASSIGNEE_EVENTS and event.assignee:
+            login = event.assignee.login
+            assignees = assignees - {login} if event.event == "assigned" else assignees | {login}
+        elif event.event in MILESTONE_EVENTS and event.milestone:
+            milestone = "" if event.event == "milestoned" else event.milestone.title
         elif event.rename:
             title = " ".join(event.rename.old.split())
-    return issue.model_copy(update={"state": state, "labels": tuple(sorted(labels)), "title": title, "draft": draft})
+    earlier = {"state": state, "title": title, "draft": draft, "milestone": milestone}
+    return issue.model_copy(update=earlier | {"labels": tuple(sorted(labels)), "assignees": tuple(sorted(assignees))})
 
 
 class ReleasePoll:
@@ -306,7 +360,7 @@ class ReleasePoll:
         if self._probes_unchanged() and self._now - self.position.read_whole < FULL_READ_INTERVAL:
             return None
         stored = StoredRelease.from_items(self._load_items())
-        releases, _ = self._fetch_all()
+        releases, has_more = self._fetch_all()
         listed = {release.id: release for release in releases}
         by_age = sorted(stored.values(), key=lambda release: release.published_at)
         unlisted = {release.tag: release for release in by_age if release.id not in listed}
@@ -319,7 +373,13 @@ class ReleasePoll:
             if before:
                 self._collector.compare_release(before, release)
                 listed[release.id] = release.following(before)
-        return None if stored | listed == stored else [*unlisted.values(), *listed.values()][-MAX_STORED_RELEASES:]
+        complete_after = releases[0].published_at if has_more and releases else NEVER
+        for tag, release in unlisted.items():
+            if not release.deleted and release.published_at > complete_after:
+                self._collector.add_deleted(release)
+                unlisted[tag] = release.model_copy(update={"deleted": True})
+        current = [*unlisted.values(), *listed.values()]
+        return None if all(stored.get(release.id) == release for release in current) else current[-MAX_STORED_RELEASES:]
 
     def _probes_unchanged(self) -> bool:
         probes = []

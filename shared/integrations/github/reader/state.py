@@ -4,11 +4,13 @@ import json
 import re
 from datetime import UTC, datetime, timedelta
 from typing import Self
+from urllib.parse import unquote
 
 from pydantic import AwareDatetime
 
 from shared.integrations.github.actions import IssueSnapshot
 from shared.integrations.github.client.models import Issue, IssueComment, Release, User
+from shared.item_lists import Fields
 from shared.reading.changes import Item
 from shared.values import Value
 
@@ -49,7 +51,7 @@ class GitHubPosition(Value):
     comments: ListingPosition = ListingPosition()
     ended: str | None = None  # why a single issue has ended, while it is closed
     probes: tuple[ReleasePageProbe, ...] = ()
-    read_whole: AwareDatetime = NEVER  # when all releases were last read
+    read_whole: AwareDatetime = NEVER  # when all releases, or all recent issues, were last read
     page_size: int = 100  # the page size that worked after GitHub last timed out
     page_size_since: AwareDatetime = NEVER  # when that timeout happened
 
@@ -99,6 +101,8 @@ class StoredIssue(StoredEntry):
     labels: tuple[str, ...]
     as_read: IssueSnapshot
     draft: bool | None = None  # None if an earlier release stored it
+    assignees: tuple[str, ...] = ()
+    milestone: str = ""
 
     @classmethod
     def from_api(cls, issue: Issue, repository: str) -> Self:
@@ -115,6 +119,8 @@ class StoredIssue(StoredEntry):
             state="merged" if issue.merged else issue.state,
             reason=issue.state_reason if issue.state == "closed" and not issue.pull_request else None,
             labels=tuple(sorted(label.name for label in issue.labels)),
+            assignees=tuple(sorted(user.login for user in issue.assignees or ())),
+            milestone=issue.milestone.title if issue.milestone else "",
             as_read=IssueSnapshot(updated_at=issue.updated_at, wording=issue.content_hash, comments=issue.comments),
         )
 
@@ -133,6 +139,23 @@ class StoredIssue(StoredEntry):
         if self.draft and self.state == "open":
             return "draft"
         return self.state + (f" as {self.reason.replace('_', ' ')}" if self.reason else "")
+
+    @property
+    def fields(self) -> Fields:
+        """A value for each of `config.ISSUE_FIELDS`."""
+        return {
+            "number": self.number,
+            "title": self.title,
+            "state": self.state,
+            "author": self.author.login,
+            "labels": list(self.labels),
+            "assignees": list(self.assignees),
+            "milestone": self.milestone or None,
+            "draft": bool(self.draft),
+            "comments": self.as_read.comments,
+            "link": self.link,
+            "body": self.body,
+        }
 
     @property
     def facts(self) -> dict[str, str]:
@@ -154,6 +177,7 @@ class StoredRelease(StoredEntry):
     published_at: AwareDatetime
     name: str = ""  # set only if the title is the tag followed by this name
     last_final: "StoredRelease | None" = None  # for a pre-release, the final release that it took the place of
+    deleted: bool = False  # it stays stored, in case it is made again
 
     @property
     def heading(self) -> str:
@@ -163,6 +187,19 @@ class StoredRelease(StoredEntry):
     def tag(self) -> str:
         """The tag as the link spells it, or else the id."""
         return (self.link or "").partition("/releases/tag/")[2] or self.id
+
+    @property
+    def fields(self) -> Fields:
+        """A value for each of `config.RELEASE_FIELDS`."""
+        return {
+            "tag": unquote(self.tag),
+            "title": self.heading,
+            "author": self.author.login,
+            "prerelease": self.prerelease,
+            "published": self.published_at.isoformat(),
+            "link": self.link,
+            "body": self.body,
+        }
 
     def following(self, before: "StoredRelease") -> Self:
         """Return the copy to store in place of `before`."""

@@ -1,6 +1,9 @@
 """Convert a mail to a change and to a stored item, and apply the watch's filters."""
 
+from datetime import UTC, datetime
+
 from shared.integrations.mail.client.parsing import MessageHeaders, ascii_domain
+from shared.item_lists import Fields, ListItem
 from shared.reading.changes import Change, Item
 from shared.reading.matching import fold_text, has_any_phrase, is_ignored
 from shared.text import shorten
@@ -30,6 +33,21 @@ def change_from_headers(headers: MessageHeaders, thread: str, address: str) -> C
     facts |= {"to": " ".join(to), "cc": " ".join(cc), "reply_subject": headers.reply_subject}
     title = f"{author}: {headers.subject or '(no subject)'}"
     return Change(kind="appeared", title=title, item=thread, facts=facts, robot=headers.is_robot)
+
+
+def list_item(headers: MessageHeaders, change: Change) -> ListItem:
+    """Return the mail with a value for each of `config.MAIL_FIELDS`."""
+    fields: Fields = {
+        "from": headers.sender.address,
+        "name": headers.sender.name,
+        "to": list(headers.addresses_in("To")),
+        "cc": list(headers.addresses_in("Cc")),
+        "subject": headers.subject,
+        "date": datetime.fromtimestamp(max(headers.arrived_at, 0), UTC).isoformat(),
+        "automatic": headers.is_robot,
+        "text": change.whole or change.new,
+    }
+    return ListItem(change, fields)
 
 
 def passes_filters(change: Change, spec: Spec) -> bool:

@@ -17,9 +17,11 @@ from shared.integrations.mail.reader.changes import (
     change_from_headers,
     change_from_item,
     change_to_item,
+    list_item,
     passes_filters,
 )
 from shared.interfaces.reader import PollResult
+from shared.item_lists import uses_fields, where_reads, with_fields
 from shared.reading.changes import Change, Item
 from shared.text import pluralise
 from shared.values import Value, hash_of
@@ -213,13 +215,23 @@ class _FolderPoll:
             self.filtered.append(change)
             return
         change = self._read_body(headers, change, with_original=True)
-        if not headers.size or passes_filters(change, self.spec):  # an unreadable mail passes every filter
-            self.changes.append(change)
-        else:
+        if headers.size and not self._passes_with_text(headers, change):  # an unreadable mail passes every filter
             self.filtered.append(change)
+        elif uses_fields(self.spec):
+            self.changes.append(with_fields(self.spec, change, list_item(headers, change)))
+        else:
+            self.changes.append(change)
 
     def _is_wanted(self, headers: MessageHeaders, change: Change) -> bool:
-        return passes_filters(change, self.spec) and not headers.is_sent_by_watchgate(self.address)
+        """Return whether the mail passes the filters, as far as its headers can tell."""
+        may_meet_where = where_reads(self.spec, "text") or self._meets_where(headers, change)
+        return may_meet_where and passes_filters(change, self.spec) and not headers.is_sent_by_watchgate(self.address)
+
+    def _passes_with_text(self, headers: MessageHeaders, change: Change) -> bool:
+        return passes_filters(change, self.spec) and self._meets_where(headers, change)
+
+    def _meets_where(self, headers: MessageHeaders, change: Change) -> bool:
+        return self.spec.where is None or list_item(headers, change).counts(self.spec)
 
     def _read_body(self, headers: MessageHeaders, change: Change, *, with_original: bool) -> Change:
         body = fetch.fetch_body(self.mailbox, headers, with_original=with_original)
@@ -227,7 +239,7 @@ class _FolderPoll:
             self.incomplete_count += 1
         self.text_length += len(body.text)
         change = change.model_copy(update={"new": body.text})
-        if passes_filters(change, self.spec):
+        if self._passes_with_text(headers, change):
             self.last_number += 1
             self.stored.pop(headers.fingerprint, None)
             self.stored[headers.fingerprint] = change_to_item(change, headers.fingerprint, self.last_number)

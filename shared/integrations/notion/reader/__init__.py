@@ -15,11 +15,13 @@ from shared.integrations.notion.client.models import NotionPage
 from shared.integrations.notion.ids import extract_notion_id, notion_url
 from shared.integrations.notion.names import NameResolver
 from shared.integrations.notion.reader import polling
+from shared.integrations.notion.reader.changes import list_item
 from shared.integrations.notion.reader.filters import build_filters
 from shared.integrations.notion.reader.polling import NotionPoll
-from shared.integrations.notion.state import BoardState, NotionPosition, describe_page
+from shared.integrations.notion.state import BoardState, NotionPosition
 from shared.interfaces.action import BaseAction
 from shared.interfaces.reader import POLL_TIMEOUT, OutdatedChange, PollResult, Reader, TaskSnapshot
+from shared.item_lists import refresh_change, uses_fields
 from shared.reading.changes import Change, Item, Verdict
 from shared.reading.errors import SourceAuthError, SourceError, SourceMissingError, SourceRateLimitError
 from shared.reading.matching import fold_text
@@ -111,17 +113,17 @@ def _reread_change(
         return OutdatedChange(f"Gone: {change.title}")
     page_filter = build_filters(board, spec, NameResolver(position.pins), has_text=position.is_page).get(page.source)
     is_new_row = change.kind == "appeared" and not position.is_page
-    if not (is_new_row or spec.test == "overdue"):  # normal checks cover later edits to a column
+    if not (is_new_row or spec.test == "overdue" or spec.where):  # normal checks cover later edits to a column
         return change
+    page = polling.complete_long_cells(api, {page.id: page}, {}, lambda _: True)[page.id]
+    page = page.model_copy(update={"cells": page.cells | page.whole})
     if page_filter is None or not page_filter.matches(page):
         return OutdatedChange(f"{change.title} no longer passes the watch's filters.")
-    if spec.test == "overdue":
-        return (
-            change if page_filter.overdue_date(page, now) else OutdatedChange(f"{change.title} is no longer overdue.")
-        )
-    page = polling.complete_long_cells(api, {page.id: page}, {}, lambda _: True)[page.id]
-    text = describe_page(page.model_copy(update={"cells": page.cells | page.whole}), page_filter.source)
-    return change.model_copy(update={"title": page.title or "Untitled", "new": text})
+    if spec.test == "overdue" and not page_filter.overdue_date(page, now):
+        return OutdatedChange(f"{change.title} is no longer overdue.")
+    item = list_item(page, page_filter)
+    current = change.model_copy(update={"title": item.change.title, "new": item.change.new}) if is_new_row else change
+    return refresh_change(page_filter.spec, change, current, item) if uses_fields(spec) else current
 
 
 def _target_id(spec: Spec) -> str:

@@ -1,6 +1,6 @@
 """Compare two copies of a board and produce its changes. No I/O."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
 from typing import Literal
@@ -8,14 +8,17 @@ from typing import Literal
 from shared.integrations.notion.client.models import Column, DataSource, NotionPage
 from shared.integrations.notion.ids import notion_url
 from shared.integrations.notion.properties import WRITABLE_TYPES, Cell
+from shared.integrations.notion.reader.fields import page_fields
 from shared.integrations.notion.reader.filters import MOVE_CONDITIONS, PageFilter, owner_column
 from shared.integrations.notion.reader.own_writes import NotionOwnWrites
 from shared.integrations.notion.state import BoardState, describe_page
+from shared.item_lists import FlaggedChange, ListItem, apply_list_clauses, uses_fields, with_fields
 from shared.reading.changes import Change
 from shared.reading.diff import compare_lines
 from shared.reading.matching import remove_ignored_parts
+from shared.watches import LIST_TESTS
 
-_FlaggedChanges = Iterator[tuple[Change, bool]]  # each change, with whether it should be reported
+_FlaggedChanges = Iterator[FlaggedChange]
 
 
 def page_changes(
@@ -40,20 +43,26 @@ def page_changes(
                 wanted = page_filter.has_moved(None, page)
             else:
                 wanted = page_filter.spec.test != "overdue"
-            yield change, wanted and page_filter.matches(page) and not own_writes.has_added(page, new.pages.values())
+            wanted = wanted and page_filter.matches(page) and not own_writes.has_added(page, new.pages.values())
+            yield from _with_list_clauses(page_filter, None, page, page if wanted else None, [(change, wanted)])
         else:
-            yield from _edit_changes(before, page, old.board.sources[before.source], page_filter, own_writes)
+            before = _in_current_schema(before, page, old.board.sources[before.source], page_filter.source)
+            without_ours = own_writes.without_own_edits(before, page)
+            found = _edit_changes(before, page, without_ours, page_filter)
+            yield from _with_list_clauses(page_filter, before, page, without_ours, found)
     for page in old.pages.values():
         if page.id not in new.pages and (page_filter := filters.get(page.source)):
-            wanted = not (
-                page_filter.spec.new_only
-                or page_filter.spec.condition
-                or own_writes.has_removed(unlisted.get(page.id, page))
-            )
-            yield (
-                _page_change(page, "gone", old=describe_page(page, page_filter.source) or "removed"),
-                wanted and page_filter.matches(page),
-            )
+            spec = page_filter.spec
+            can_report = spec.test in LIST_TESTS or not (spec.new_only or spec.condition)
+            is_own = can_report and own_writes.has_removed(unlisted.get(page.id, page))
+            change = _page_change(page, "gone", old=describe_page(page, page_filter.source) or "removed")
+            wanted = can_report and not is_own and page_filter.matches(page)
+            yield from _with_list_clauses(page_filter, page, None, page if is_own else None, [(change, wanted)])
+
+
+def list_item(page: NotionPage, page_filter: PageFilter) -> ListItem:
+    change = _page_change(page, "appeared", new=describe_page(page, page_filter.source))
+    return ListItem(change, page_fields(page, page_filter.field_columns), page_filter.matches(page))
 
 
 def newly_overdue(state: BoardState, filters: dict[str, PageFilter], now: datetime) -> Iterator[tuple[NotionPage, str]]:
@@ -69,7 +78,8 @@ def newly_overdue(state: BoardState, filters: dict[str, PageFilter], now: dateti
 def overdue_change(page: NotionPage, page_filter: PageFilter) -> Change:
     assert page_filter.watched_column
     due = f"{page_filter.watched_column.name}: {page.cell(page_filter.watched_column.id).text}"
-    return _page_change(page, "edited", new=f"Overdue. {due}{_owner_suffix(page, page_filter.source, [])}")
+    change = _page_change(page, "edited", new=f"Overdue. {due}{_owner_suffix(page, page_filter.source, [])}")
+    return _with_page_fields(change, page, page_filter)
 
 
 def text_changes(old: BoardState, new: BoardState, page: NotionPage, page_filter: PageFilter) -> _FlaggedChanges:
@@ -81,7 +91,7 @@ def text_changes(old: BoardState, new: BoardState, page: NotionPage, page_filter
         title = ": ".join(filter(None, (page.title, change.title)))
         with_page = change.model_copy(update={"title": title, "link": notion_url(page.id), "item": page.id})
         wanted = change.ignored_by is None and (change.kind == "appeared" or not spec.new_only)
-        yield with_page, wanted and page_filter.matches(page)
+        yield _with_page_fields(with_page, page, page_filter), wanted and page_filter.matches(page)
 
 
 def _comparable_pages(old: NotionPage | None, new: NotionPage) -> tuple[NotionPage | None, NotionPage]:
@@ -99,11 +109,27 @@ def _comparable_pages(old: NotionPage | None, new: NotionPage) -> tuple[NotionPa
     return old and in_full(old), in_full(new)
 
 
+def _with_list_clauses(
+    page_filter: PageFilter,
+    before: NotionPage | None,
+    after: NotionPage | None,
+    without_ours: NotionPage | None,
+    found: Iterable[FlaggedChange],
+) -> Iterable[FlaggedChange]:
+    if not uses_fields(page_filter.spec):
+        return found
+    old, new, by_others = (list_item(page, page_filter) if page else None for page in (before, after, without_ours))
+    return apply_list_clauses(page_filter.spec, old, new, found, lambda: by_others)
+
+
+def _with_page_fields(change: Change, page: NotionPage, page_filter: PageFilter) -> Change:
+    spec = page_filter.spec
+    return with_fields(spec, change, list_item(page, page_filter), is_part=True) if uses_fields(spec) else change
+
+
 def _edit_changes(
-    old: NotionPage, new: NotionPage, old_source: DataSource, page_filter: PageFilter, own_writes: NotionOwnWrites
+    old: NotionPage, new: NotionPage, without_ours: NotionPage, page_filter: PageFilter
 ) -> _FlaggedChanges:
-    old = _in_current_schema(old, new, old_source, page_filter.source)
-    without_ours = own_writes.without_own_edits(old, new)
     if change := _diff_cells(old, without_ours, page_filter):
         test = page_filter.spec.test
         if test in MOVE_CONDITIONS:

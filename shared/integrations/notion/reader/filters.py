@@ -8,9 +8,12 @@ from shared.integrations.notion.client import queue_layout
 from shared.integrations.notion.client.models import Board, Column, DataSource, NotionPage, normalize_name
 from shared.integrations.notion.names import NameResolver, column_names, match_name, quote_names
 from shared.integrations.notion.properties import CHOICE_TYPES, COMPUTED_TYPES, parse_date_range
+from shared.integrations.notion.reader import fields
+from shared.item_lists import field_paths
 from shared.reading.errors import SourceError
 from shared.reading.ignore_rules import is_exact_rule, rule_text, without_part_rules
 from shared.reading.matching import has_any_phrase, is_ignored
+from shared.text import did_you_mean
 from shared.watches import Spec
 
 MOVE_CONDITIONS = ("moves", "is")
@@ -31,8 +34,11 @@ class PageFilter:
     to_options: list[str] = field(default_factory=list)
     labels: set[tuple[str, str]] = field(default_factory=set)  # pairs of column id and option id
     ignored: dict[str, list[Column]] = field(default_factory=dict)  # the columns that each ignore rule hides
+    field_columns: dict[str, Column] = field(default_factory=dict)  # by the names in `where`, `show` and `${item.…}`
 
     def matches(self, page: NotionPage) -> bool:
+        if self.spec.where and not self.spec.where.holds_for(fields.page_fields(page, self.field_columns)):
+            return False
         labelled = not self.spec.labels or any(option in page.cell(column).ids for column, option in self.labels)
         return labelled and (not self.spec.subjects or has_any_phrase(page.title, self.spec.subjects))
 
@@ -98,13 +104,19 @@ def build_filters(board: Board, spec: Spec, resolver: NameResolver, has_text: bo
     columns = [column for source in board.sources.values() for column in source.columns.values()]
     ignored = map(rule_text, without_part_rules(spec.ignore))
     unknown = [name for name in ignored if not (has_text or "*" in name or resolver.has_pin(f"ignore {name}"))]
+    unknown_fields = [
+        path for path in field_paths(spec) if not (fields.is_page_field(path) or resolver.has_pin(f"field {path}"))
+    ]
     if spec.select and not resolver.has_pin(f"select {spec.select}"):
         unknown = [spec.select]
+    elif unknown_fields:
+        unknown = unknown_fields
     elif not filters:
         raise SourceError(_missing_column_message(spec, columns), permanent=True)
     if unknown:
-        available = quote_names(dict.fromkeys(column.name for column in columns))
-        raise SourceError(f"there is no column “{unknown[0]}”. The columns are {available}.", permanent=True)
+        names = list(dict.fromkeys(column.name for column in columns))
+        hint = f"{did_you_mean(unknown[0], names)} The columns are {quote_names(names)}."
+        raise SourceError(f"there is no column “{unknown[0]}”.{hint}", permanent=True)
     return filters
 
 
@@ -113,6 +125,12 @@ def _build_filter(source: DataSource, spec: Spec, resolver: NameResolver) -> Pag
     page_filter = PageFilter(
         spec, source, [column for column in source.columns.values() if column.type not in COMPUTED_TYPES]
     )
+    page_filter.field_columns = fields.resolve_fields(source, spec, resolver)
+    if spec.where:
+        if not all(path in page_filter.field_columns or fields.is_page_field(path) for path in spec.where.paths):
+            return None
+        where = fields.with_current_options(spec.where, source, page_filter.field_columns, resolver)
+        page_filter.spec = spec.model_copy(update={"where": where})
     for rule in without_part_rules(spec.ignore):
         name = rule_text(rule)  # a rule keeps its pin when it is turned into an exact rule
         by_name = resolver.resolve_column(source, f"ignore {name}", match_name(name, names), needed="")
@@ -170,6 +188,8 @@ def _columns_named(columns: list[Column], words: tuple[str, ...]) -> list[Column
 
 
 def _missing_column_message(spec: Spec, columns: list[Column]) -> str:
+    if spec.where and spec.test not in (*MOVE_CONDITIONS, "overdue"):
+        return "none of its data sources has all the columns that the watch names."
     if spec.test == "overdue":
         dates = quote_names(column.name for column in columns if column.type == "date")
         return f'name the column that holds the due date, with select "COLUMN". The date columns are {dates}.'

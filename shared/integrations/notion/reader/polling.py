@@ -29,6 +29,7 @@ from shared.integrations.notion.reader.own_writes import NotionOwnWrites
 from shared.integrations.notion.state import BoardState, NotionPosition
 from shared.integrations.notion.suggestions import add_page_facts
 from shared.interfaces.reader import ListOwnWrites, PollResult
+from shared.item_lists import tracks_items
 from shared.reading.changes import MAX_ITEMS, Item
 from shared.reading.errors import SourceError, SourceMissingError
 from shared.reading.matching import normalize_lines
@@ -70,9 +71,12 @@ class NotionPoll:
         self._started_at = api.server_time or now
         if spec.runs_tasks and self._page:
             raise SourceError("`then run` needs a board, and this link is to a page.", permanent=True)
+        if tracks_items(spec) and self._page:
+            clause = "where" if spec.where else str(spec.condition)
+            raise SourceError(f"`{clause}` needs a board, and this link is to a page.", permanent=True)
         self._layouts = queue.detect_board_layouts(self._board, queue_settings) if spec.runs_tasks else {}
         settings = [queue_settings.model_dump(), spec.labels, spec.subjects] if spec.runs_tasks else str(spec.condition)
-        self._schema_hash = hash_of([self._board.model_dump(), settings])
+        self._schema_hash = hash_of([self._board.model_dump(), settings, *([str(spec.where)] if spec.where else [])])
 
     @cached_property
     def _old_state(self) -> BoardState | None:
@@ -181,8 +185,9 @@ class NotionPoll:
             return None
         # These columns can change without updating the page's last-edited time.
         watches_computed_column = any(
-            page_filter.watched_column and page_filter.watched_column.type in (*COMPUTED_TYPES, "relation")
+            column and column.type in (*COMPUTED_TYPES, "relation")
             for page_filter in self._filters.values()
+            for column in (page_filter.watched_column, *page_filter.field_columns.values())
         )
         if watches_computed_column or not timedelta() <= self._started_at - previous.listed < FULL_LISTING_INTERVAL:
             return None

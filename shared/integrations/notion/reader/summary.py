@@ -5,6 +5,7 @@ from datetime import datetime
 
 from shared.integrations.notion.client.models import Board, DataSource
 from shared.integrations.notion.names import quote_names
+from shared.integrations.notion.reader.fields import unknown_options
 from shared.integrations.notion.reader.filters import PageFilter, status_column
 from shared.integrations.notion.state import BoardState
 from shared.text import pluralise, shorten
@@ -32,6 +33,11 @@ def summarize_board(state: BoardState, filters: dict[str, PageFilter], spec: Spe
         for page in state.pages.values()
         if (page_filter := filters.get(page.source)) and page_filter.matches(page)
     ]
+    if spec.where:
+        sentences.append(f"Rows that meet `where` already: {len(pages):,}.")
+    for page_filter in filters.values():
+        if page_filter.spec.where and (unknown := unknown_options(page_filter.spec.where, page_filter.field_columns)):
+            sentences.append(f"There is no option {quote_names(unknown)} yet.")
     if spec.test == "overdue":
         overdue = sum(bool(page_filter.overdue_date(page, now)) for page_filter, page in pages)
         dates = quote_names(

@@ -1,0 +1,147 @@
+"""Apply `where`, `when added`, `when removed`, `show` and `${item.PATH}` to the items of an integration. No I/O.
+
+A reader describes an item before and after a poll as a `ListItem`. Comparing the two needs no stored list of what
+counts, so editing `where` reports nothing by itself.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from pydantic import JsonValue
+
+from shared.fields import as_text, find_values, get_value
+from shared.interfaces.reader import OutdatedChange
+from shared.reading.changes import Change
+from shared.text import shorten
+from shared.tools.arguments import unknown_name_error
+from shared.watches import LIST_TESTS, Spec
+
+Fields = dict[str, JsonValue]
+FlaggedChange = tuple[Change, bool]  # a change, and whether to report it
+
+
+@dataclass(frozen=True)
+class ListItem:
+    """An issue, release, mail or row at one time."""
+
+    change: Change  # describes it as if it had just appeared
+    fields: Fields
+    passes_filters: bool = True  # those other than `where`, such as `label`
+
+    def counts(self, spec: Spec) -> bool:
+        return self.passes_filters and (spec.where is None or spec.where.holds_for(self.fields))
+
+
+def tracks_items(spec: Spec) -> bool:
+    """Return whether it matters to the watch when an item starts or stops to count."""
+    return spec.where is not None or spec.test in LIST_TESTS
+
+
+def uses_fields(spec: Spec) -> bool:
+    return tracks_items(spec) or bool(spec.show or spec.item_paths)
+
+
+def field_paths(spec: Spec) -> list[str]:
+    return list(dict.fromkeys([*(spec.where.paths if spec.where else ()), *spec.show, *spec.item_paths]))
+
+
+def where_reads(spec: Spec, field: str) -> bool:
+    return spec.where is not None and any(find_values({field: ""}, path) for path in spec.where.paths)
+
+
+def check_list_clauses(spec: Spec, noun: str, names: Sequence[str], lists: Sequence[str] = ()) -> None:
+    """Raise UserError for a field that is not among `names`. Those in `lists` may be followed by an index."""
+    sample: Fields = {name: [""] * 100 if name in lists else "" for name in names}
+    for path in field_paths(spec):
+        if not find_values(sample, path):
+            raise unknown_name_error(f"{noun} has no field", path, names)
+
+
+def apply_list_clauses(
+    spec: Spec,
+    before: ListItem | None,
+    after: ListItem | None,
+    found: Iterable[FlaggedChange],
+    without_own_writes: Callable[[], ListItem | None] | None = None,
+) -> list[FlaggedChange]:
+    """Return an item's changes, given those that the reader has `found` without regard to the list clauses.
+
+    `before` is None for a new item, and `after` for a deleted one. `without_own_writes` returns the item as it would be
+    if Watchgate had not written to it.
+    """
+    item = after or before
+    assert item
+    if not tracks_items(spec):
+        return [(with_fields(spec, change, item), wanted) for change, wanted in found]
+
+    def counts(version: ListItem | None) -> bool:
+        return version is not None and version.counts(spec)
+
+    counted = counts(before)
+    counts_now = counts(after)
+    is_list_test = spec.test in LIST_TESTS
+    # The reader reports a new or deleted item itself, and a condition such as `when moves` waits for its own event.
+    is_news = is_list_test or (before and after and spec.test in (None, "contains"))
+    if counted == counts_now or not is_news:
+        kept = () if is_list_test else found
+        return [(with_fields(spec, change, item), wanted and counts(item)) for change, wanted in kept]
+    if before and counted:
+        change = _removal(spec, before, after)
+        wanted = spec.test in ("removed", "added or removed") or (spec.test is None and not spec.new_only)
+    else:
+        change = with_fields(spec, item.change, item)
+        wanted = spec.test != "removed"
+    return [(change, wanted and (without_own_writes is None or counts(without_own_writes()) == counts_now))]
+
+
+def with_fields(spec: Spec, change: Change, item: ListItem, is_part: bool = False) -> Change:
+    """Attach the values for `${item.PATH}`, and apply `show`.
+
+    The shown fields replace the description of a whole item, unless a model has to read it. They follow the text of an
+    edit, of a comment (which has its own link), and of any other change that `is_part` of the item.
+    """
+    change = _with_values(spec, change, item)
+    if not spec.show:
+        return change
+    side = "old" if change.kind == "gone" else "new"
+    text = getattr(change, side)
+    shown = _describe(item.fields, spec.show)
+    if is_part or not _is_whole_item(change, item):
+        shown = f"{text}\n{shown}"
+    elif spec.needs_model:
+        shown = f"{shown}\n{text}"
+    return change.model_copy(update={side: shown.strip(), "whole": change.whole or change.new, "uncut": None})
+
+
+def refresh_change(spec: Spec, original: Change, current: Change, item: ListItem) -> Change | OutdatedChange:
+    """Finish a recheck. `current` is what the reader makes of `original` now, without regard to the list clauses."""
+    if tracks_items(spec) and not item.counts(spec):
+        return OutdatedChange(f"{original.title} no longer passes the watch's filters.")
+    if spec.show and _is_whole_item(original, item):
+        current = with_fields(spec, item.change, item)
+    else:
+        current = _with_values(spec, current, item)
+    is_same = all(getattr(current, name) == getattr(original, name) for name in ("title", "new", "fields"))
+    return original if is_same else current
+
+
+def _is_whole_item(change: Change, item: ListItem) -> bool:
+    return change.kind != "edited" and change.link == item.change.link
+
+
+def _with_values(spec: Spec, change: Change, item: ListItem) -> Change:
+    return change.model_copy(update={"fields": {path: get_value(item.fields, path) for path in spec.item_paths}})
+
+
+def _removal(spec: Spec, before: ListItem, after: ListItem | None) -> Change:
+    """Describe an item that has stopped to count: as it was, and with the fields that differ now."""
+    item = after or before
+    old = _describe(before.fields, spec.show) if spec.show else before.change.new
+    paths = spec.show or list(item.fields)
+    changed = [path for path in paths if get_value(item.fields, path) != get_value(before.fields, path)]
+    update = {"kind": "gone", "old": old or "removed", "new": shorten(_describe(item.fields, changed), 500)}
+    return _with_values(spec, item.change, item).model_copy(update=update)
+
+
+def _describe(fields: Fields, paths: Iterable[str]) -> str:
+    return "\n".join(f"{path}: {as_text(get_value(fields, path)) or 'empty'}" for path in paths)
