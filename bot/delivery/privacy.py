@@ -7,7 +7,7 @@ from shared.config import Config
 from shared.registry import INTEGRATIONS, integration_of
 from shared.text.url_secrets import mask_url
 from shared.values import Value, hash_of
-from shared.watches import Spec
+from shared.watches import TOOL_SCHEME, Spec
 
 # Groups of readers. Each external organisation is also a group, named by its id.
 WORKSPACE = "workspace"
@@ -15,14 +15,16 @@ GRID = "grid"
 OUTSIDERS = "outsiders"
 
 _WEB_PAGE = "page"
+_TOOL = "tool"
 _SOURCE_DESCRIPTIONS = {
     **{kind: integration.private_content for kind, integration in INTEGRATIONS.items()},
     _WEB_PAGE: "pages that I read signed in or with a key",
+    _TOOL: "the answers of tools",
 }
 
 
 class PrivateSource(Value):
-    kind: str  # the integration's kind, or "page"
+    kind: str  # the integration's kind, "page" or "tool"
     digest: str  # a hash of the connection and the source's address
 
     @property
@@ -39,18 +41,21 @@ class Exposure(Value):
 
 
 def sources_of(spec: Spec) -> list[tuple[str, str | None]]:
-    """Return each source of a watch or task, with the name of its connection."""
-    task_reads = spec.contract.reads if spec.contract else ()
-    return [(spec.source, spec.using), *((read.source, read.using) for read in task_reads)]
+    """Return each source of a watch or task, with the name of its connection.
+
+    A tool that it may call counts too, since the card shows its answer.
+    """
+    task_reads = [(read.source, read.using) for read in spec.contract.reads] if spec.contract else []
+    calls = [then for then in spec.allowed_actions if then.tool]
+    tools = [(f"{TOOL_SCHEME}{then.connection}/{then.tool}", then.connection) for then in calls]
+    return [(spec.source, spec.using), *task_reads, *tools]
 
 
 def private_sources(spec: Spec, config: Config) -> set[PrivateSource]:
     private = set()
     for source, using in sources_of(spec):
         if _is_private(source, using, config):
-            integration = integration_of(source)
-            kind = integration.kind if integration else _WEB_PAGE
-            private.add(PrivateSource(kind=kind, digest=hash_of([using, source])[:16]))
+            private.add(PrivateSource(kind=_kind_of(source), digest=hash_of([using, source])[:16]))
     return private
 
 
@@ -91,6 +96,12 @@ def describe_readers(exposed: Iterable[Exposure]) -> str:
 def describe_sources(exposed: Iterable[Exposure]) -> str:
     kinds = {exposure.source.kind for exposure in exposed}
     return " and ".join(name for kind, name in _SOURCE_DESCRIPTIONS.items() if kind in kinds)
+
+
+def _kind_of(source: str) -> str:
+    if integration := integration_of(source):
+        return integration.kind
+    return _TOOL if source.startswith(TOOL_SCHEME) else _WEB_PAGE
 
 
 def _is_private(source: str, using: str | None, config: Config) -> bool:

@@ -31,7 +31,7 @@ from bot.views.blocks import (
     rich_text,
     styled,
 )
-from bot.views.cards import card_status, permalink, proposal_summary
+from bot.views.cards import card_status, follow_status, permalink, proposal_summary
 from bot.views.watches import watch_title
 from shared.database import chunked
 from shared.jobs.llm import SummaryPoint
@@ -253,7 +253,7 @@ def _card_row(located: LocatedCard, slack_url: str) -> _Row:
     cause = f" {_single_line(card.cause, 200)}" if card.cause else None
     at = format_time(card.changed_at, card.mandate.spec.zone)
     state = bold(f"{_DECIDED_ICONS[card.state]} {card.state.capitalize()}")
-    return _Row([line(*description, "\n", state, f" {at}.", cause)])
+    return _Row([line(*description, "\n", state, f" {at}.", cause, *follow_status(card))])
 
 
 def _changes_section(report: DigestReport) -> _Section:

@@ -81,7 +81,7 @@ def render_card(card: Card) -> Rendered:
         ),
         _earlier_edit_note(card),
         paragraph(*card_status(card)),
-        _tool_outcome(card),
+        rich_text(labelled_line("Answer", code(reveal_invisible(card.excerpt)))) if card.excerpt else None,
         _card_buttons(card),
         footnote(f"Proposal `{proposal.id}` · hash `{proposal.digest[:16]}`"),
     )
@@ -125,7 +125,8 @@ def card_status(card: Card) -> list[Inline]:
         case ProposalState.DONE:
             done = "✅ Allowed" if isinstance(card.proposal.action, StandingPermission) else "✅ Done"
             confirmed = [" Confirmed", *by, "."] if card.by else [cause and " ", *with_links(cause)]
-            return [bold(done), f" {at}.", *confirmed, *approved, " An undo was proposed." if card.followed else None]
+            undo = " An undo was proposed." if card.followed else None
+            return [bold(done), f" {at}.", *confirmed, *approved, undo, *follow_status(card)]
         case ProposalState.NOT_DONE:
             reason = [" Confirmed", *by, "."] if card.by else [f" {cause}"]
             return [bold("❌ Not done."), *reason, *approved, " A new card replaces it." if card.followed else None]
@@ -156,11 +157,9 @@ def describe_follow(follow: FollowStatus, zone: str) -> list[Inline]:
             return [bold("❓ I cannot follow it."), f" {reading} Check at the destination."]
 
 
-def _tool_outcome(card: Card) -> Json | None:
-    return rich_text(
-        labelled_line("Answer", code(reveal_invisible(card.excerpt))) if card.excerpt else None,
-        line(*describe_follow(card.follow, card.mandate.spec.zone)) if card.follow else None,
-    )
+def follow_status(card: Card) -> list[Inline]:
+    """Return a further line for a finished call whose tool has a `follow`, since “Done” alone could mislead."""
+    return ["\n", *describe_follow(card.follow, card.mandate.spec.zone)] if card.follow else []
 
 
 def _warnings(card: Card) -> list[Inline]:

@@ -53,6 +53,7 @@ def test_a_failure_mentions_the_owner_and_the_approver(approvals, tracker):
     [reply] = thread_replies(approvals)
     assert "It did not work." in reply
     assert "@U01 and @U02" in reply
+    assert "It did not work." in approvals.bot.command("log 1")
 
 
 @pytest.mark.parametrize(("status", "last"), [(200, "state: building"), (404, "404"), (500, "500")])
