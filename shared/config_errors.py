@@ -120,6 +120,8 @@ def syntax_error(path: Path, text: str, error: tomllib.TOMLDecodeError) -> UserE
 
 
 def _syntax_hint(line: str, cause: str) -> str:
+    if line.lstrip().startswith("```"):
+        return " Remove the lines with ```, which are Markdown's."
     if re.search(r"=\s*\$\{", line):
         return ' Put a placeholder in quotation marks, as in "${name}".'
     if re.search(r'\{\s*"?\w+"?\s*:', line) and "'='" in cause:

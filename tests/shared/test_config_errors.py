@@ -66,6 +66,7 @@ HERE = " # here"
         (WRITE + "body = { # here\n a = 1\n}", "must be on one line"),
         (WRITE + 'ok = "state is "live"" # here', "in single ones"),
         (WRITE + 'description = """one # here\ntwo\npath = "/x"', "Unterminated string"),
+        (WRITE + "``` # here", "Remove the lines with ```"),
         (WRITE + "description = “one” # here", "curly quotes"),
         (WRITE + '[connections.Api.tools."my tool"] # here\n' + WRITE, '"my tool" is not a valid name'),
         (

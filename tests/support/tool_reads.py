@@ -7,7 +7,7 @@ from bot import watches
 from shared.protocol.mandates import Mandate
 from shared.tables.watches import CheckRow
 from shared.watches import Spec
-from tests.support.checker import CheckHarness
+from tests.support.checker import CheckHarness, InlineReaders
 from tests.support.storage import Storage
 
 TOKEN = "read-token-0123456789"
@@ -52,6 +52,7 @@ def _spec(source, **fields):
 
 @contextmanager
 def tool_harness(tmp_path, site, monkeypatch):
+    monkeypatch.setattr("worker.checks.paging.shared_parser_pool", InlineReaders)
     monkeypatch.setenv("API_READ", TOKEN)
     with closing(ToolHarness(Storage().main_database(tmp_path), site)) as harness:
         harness.define(list={})

@@ -6,13 +6,17 @@ from shared.interfaces.connection import url_origin
 from shared.reading.errors import SourceError
 from worker.web.urls import request_url
 
-_LINK = re.compile(r'<([^<>]*)>((?:"(?:[^"\\]|\\.)*"|[^"<])*)')
+MAX_LINK_HEADER_LENGTH = 20_000
+
+_LINK = re.compile(r'<([^<>]*)>((?:"(?:[^"\\]|\\.){0,1000}"|[^"<])*)')
 _PARAMETER = re.compile(r';\s*([\w*-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^;,]*))')
 
 
 def next_link_in(headers: dict[str, str]) -> str | None:
     """Return the target of `Link: <…>; rel="next"` (RFC 8288), as it is written."""
-    for target, rest in _LINK.findall(headers.get("link", "")):
+    if len(header := headers.get("link", "")) > MAX_LINK_HEADER_LENGTH:
+        raise SourceError(f"its Link header is longer than the limit of {MAX_LINK_HEADER_LENGTH:,} characters.")
+    for target, rest in _LINK.findall(header):
         parameters = {name: quoted or bare for name, quoted, bare in reversed(_PARAMETER.findall(rest.lower()))}
         # Sentry always names a next page, and says in `results` whether there is anything on it.
         if "next" in parameters.get("rel", "").replace("'", " ").split() and parameters.get("results") != "false":

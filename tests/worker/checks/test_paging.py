@@ -13,6 +13,7 @@ from tests.support.site import Site
 from tests.support.tool_reads import TOKEN, tool_harness
 from worker.checks import paging
 from worker.checks.paging.json_pages import dump_exact, load_json
+from worker.checks.parser_pool import shared_parser_pool
 from worker.web.client import Document
 from worker.web.links import next_link_in, resolve_next_url
 
@@ -54,6 +55,11 @@ def serve_in_turn(api, path, *answers, **headers):
 )
 def test_the_next_link(header, link):
     assert next_link_in({"link": header}) == link
+
+
+def test_a_flood_of_links_is_refused():
+    with pytest.raises(SourceError, match="Link header is longer"):
+        next_link_in({"link": "<a>, " * 5000})
 
 
 def test_any_link_header_gives_no_address_or_one_on_the_connection():
@@ -398,7 +404,8 @@ def test_pages_that_cannot_be_joined(api, pages, media_type, cause):
 
 
 @pytest.mark.slow
-def test_large_pages_are_parsed_in_a_child_process_and_a_flood_is_refused(api):
+def test_large_pages_are_parsed_in_a_child_process_and_a_flood_is_refused(api, monkeypatch):
+    monkeypatch.setattr(paging, "shared_parser_pool", shared_parser_pool)
     pages = [[{"id": page * 1000 + index, "text": TOKEN * 5} for index in range(1000)] for page in range(3)]
     serve_pages(api, *pages)
     assert api.fetch_json() == [{"id": index, "text": "…" * 5} for index in range(3000)]

@@ -23,6 +23,7 @@ from shared.watches import Spec, host_of
 from worker.checks.paging.formats import join_pages, read_page
 from worker.checks.paging.page import ListSettings, Page
 from worker.checks.parser_pool import shared_parser_pool
+from worker.sources.json.parsing import is_json
 from worker.web.client import (
     MAX_BODY_BYTES,
     Document,
@@ -38,7 +39,7 @@ from worker.web.memory import body_budget
 MAX_PAGES = 100
 MAX_PAGING_SECONDS = 90.0  # as long as a recheck waits
 MAX_READS_PER_SERVER = 4  # each keeps its pages in memory until it has them all
-MAX_INLINE_BYTES = 50_000  # parsing more would stall the event loop, so a child process does it
+MAX_INLINE_BYTES = 50_000  # of JSON or plain text; parsing more would stall the event loop
 
 _ADVICE = "Ask for a shorter list, or for larger pages."
 
@@ -118,9 +119,10 @@ class Pager:
 
 
 async def parse(work: Callable[[], T], documents: list[Document]) -> T:
-    """Call a picklable function that parses these documents."""
+    """Call a picklable function that parses these documents, in a child process unless it is sure to be quick."""
     size = sum(len(document.body) for document in documents)
-    if size <= MAX_INLINE_BYTES:
+    is_plain = all(document.is_tool_text or not document.body or is_json(document) for document in documents)
+    if is_plain and size <= MAX_INLINE_BYTES:
         return work()
     host = host_of(documents[0].url)
     return await asyncio.wrap_future(shared_parser_pool().submit(lambda: work, size, ("pages", host), (host,)))

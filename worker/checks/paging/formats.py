@@ -58,7 +58,10 @@ def has_next_page(document: Document) -> bool:
         return False
     if "link" not in document.headers and b"next" not in document.body:
         return False
-    return read_page(document, ListSettings()).link is not None
+    try:
+        return read_page(document, ListSettings()).link is not None
+    except SourceError:  # it is only asked for a hint
+        return False
 
 
 def read_json_page(document: Document, answer: JsonValue, settings: ListSettings) -> Page:
