@@ -19,6 +19,7 @@ from shared.fields import as_text, find_values, get_value
 from shared.reading.errors import SourceAuthError, SourceError
 from shared.settings import Settings
 from shared.text import did_you_mean, join_words, pluralise, shorten
+from shared.tools.arguments import MissingArgumentsError
 from shared.tools.connection import ToolConnection
 from shared.tools.definitions import Tool
 from shared.tools.sources import ToolSource
@@ -73,6 +74,8 @@ def _probe_tool(settings: Settings, fetcher: Fetcher, connection: ToolConnection
         place, cause = place[:2], f"{error} Check the connection's credential for reading."
     except SourceError as error:
         cause = str(error)
+        if isinstance(error.__cause__, MissingArgumentsError) and connection.tools[source.tool].params is None:
+            raise ProbeSkipped(f"not tried, since {cause.removesuffix('.')}") from None
         if unset := [name for name in unset_variables(connection.credential_variables("read")) if name in cause]:
             raise ProbeSkipped(f"not tried, since {unset[0]} is not set") from None
     except TimeoutError:

@@ -26,6 +26,10 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 _NUMBER = re.compile(r"[+-]?[0-9]{1,40}(\.[0-9]{1,40})?([eE][+-]?[0-9]{1,2})?")
 
 
+class MissingArgumentsError(UserError):
+    """A call lacks arguments that only the server knows to be required."""
+
+
 def is_required(schema: Schema) -> bool:
     return "default" not in schema and not schema.get("optional")
 

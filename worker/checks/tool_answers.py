@@ -10,10 +10,10 @@ from itertools import compress
 from urllib.parse import urlsplit
 
 from pydantic import JsonValue
+from selectolax.lexbor import LexborHTMLParser
 
 from shared.fields import as_text, find_values
 from shared.reading.errors import SourceError
-from shared.reading.html_text import strip_html
 from shared.text import shorten
 from shared.text.url_secrets import MASK
 from shared.tools.answers import as_record, can_be_tested, excerpt_of, remove_secrets, reports_error
@@ -29,7 +29,6 @@ from worker.web.client import Document, ListLayout, SourceUnreachableError
 MAX_MESSAGE_LENGTH = 250
 TEXT_HEADERS = {"content-type": "text/plain; charset=utf-8"}
 
-_MAX_ERROR_PAGE_LENGTH = 50_000
 # Other headers may repeat a secret, and a tool's request is never conditional.
 _KEPT_HEADERS = ("content-type", "retry-after", "x-ratelimit-remaining", "cf-mitigated")
 _MESSAGE_PATHS = (
@@ -136,7 +135,10 @@ def _answer_in(document: Document) -> JsonValue:
 def _message_in(answer: JsonValue) -> str:
     """Return what a service says about an error, or else its whole answer."""
     if isinstance(answer, str):
-        return strip_html(answer[:_MAX_ERROR_PAGE_LENGTH]) if answer.lstrip().startswith("<") else answer
+        if not answer.lstrip().startswith("<"):
+            return answer
+        page = LexborHTMLParser(answer)
+        return (page.css_first("title, h1") or page).text(separator=" ")
     values = (value for path in _MESSAGE_PATHS for value in find_values(answer, path))
     messages = [as_text(value) for value in values if value and isinstance(value, str | list)]
     plain = [message for message in messages if not message.startswith("[{")]

@@ -43,7 +43,7 @@ class McpReader(ToolReader):
             session, live = self._open()
             result = session.call(tool, arguments_to_send(self.connection, tool, arguments, live), READ_TIMEOUT)
         except UserError as error:
-            raise _as_source_error(error) from None
+            raise _as_source_error(error) from error
         answer = answer_of(result, self.connection.tools[tool], session.transport.tokens)
         if result.is_error:
             raise SourceError(f"the tool reported an error: “{excerpt_of(answer, session.transport.secrets)}”.")

@@ -16,7 +16,7 @@ from shared.errors import UserError
 from shared.integrations.mcp.config import McpConnection
 from shared.json_schema import schema_errors
 from shared.text import join_words, shorten, visible_json
-from shared.tools.arguments import check_value, find_name, unknown_name_error
+from shared.tools.arguments import MissingArgumentsError, check_value, find_name, unknown_name_error
 from shared.tools.definitions import Arguments, Schema
 
 MAX_PARTS = 2000  # a larger or deeper schema allows anything from there on
@@ -136,7 +136,7 @@ def arguments_to_send(
         checked[name] = _check_argument(title, name, params.get(name, {}), value, may_convert=is_read)
         _check_pattern(title, name, _look_up(live[tool], f"#/properties/{name}/pattern"), checked[name])
     if missing := [f"`{shorten(name, 80)}`" for name in schema.get("required", ()) if name not in checked]:
-        raise UserError(f"On the server, {title} needs {join_words(missing[:10], 'and')}.")
+        raise MissingArgumentsError(f"On the server, {title} needs {join_words(missing[:10], 'and')}.")
     return checked
 
 

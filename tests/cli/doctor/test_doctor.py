@@ -1,6 +1,8 @@
 import json
 import re
 import sqlite3
+import subprocess
+import sys
 import threading
 from contextlib import closing
 from datetime import timedelta
@@ -106,6 +108,18 @@ def test_read_tools_are_tried_and_a_faulty_one_is_named_by_its_line(doctor, site
         assert f"line {len(text.partition(line)[0].splitlines())}: {cause}" in results[name]
     assert {request.path for request in site.requests} == {"/list", "/text", "/refused"}
     assert [path.name for path in tmp_path.iterdir()] == ["watchgate.toml"]
+
+
+@pytest.mark.slow
+def test_the_read_tools_of_a_real_mcp_server_are_tried(doctor, tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path / "app"], check=True)
+    server = {"kind": "mcp", "users": "everyone", "command": [sys.executable, "-m", "mcp_server_git"]}
+    tables = {"connections.repo": server, "connections.repo.fixed": {"repo_path": str(tmp_path / "app")}}
+    tables |= {f"connections.repo.tools.{name}": {"effect": "read"} for name in ("git_status", "git_show", "git_lgo")}
+    results = doctor(tables)
+    assert results["repo/git_status"].startswith("ok: it answers with")
+    assert results["repo/git_show"] == "skip: not tried, since on the server, repo/git_show needs `revision`"
+    assert "line 11: the server has no tool “git_lgo”. Did you mean “git_log”?" in results["repo/git_lgo"]
 
 
 def test_a_credential_that_reads_and_writes_is_named_by_its_line(doctor):
