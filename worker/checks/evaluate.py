@@ -27,7 +27,7 @@ from worker.sources.base import MAX_IGNORED_CHANGES, NO_HISTORY, History, Source
 from worker.sources.error_pages import find_reported_error
 from worker.sources.json import JsonSource
 from worker.sources.versions import READER_VERSION
-from worker.web.client import Document, SourceUnreachableError, describe_status, error_for_status
+from worker.web.client import Document, SourceUnreachableError, describe_response, error_for_status
 
 LoadItems = Callable[[], list[Item]]
 
@@ -272,7 +272,7 @@ def _evaluate_availability(spec: Spec, cursor: Cursor | None, response: Document
     # Being refused access does not show whether the service is up.
     if response.status in (401, 403, 407, 429) or "cf-mitigated" in response.headers:
         raise error_for_status(response)
-    status = describe_status(response.status)
+    status = describe_response(response)
     if response.status >= 400:
         return _boolean_result(cursor, True, f"Down: {status}.")
     if error := find_reported_error(response, spec):

@@ -324,6 +324,10 @@ def describe_status(status: int) -> str:
     return f"the server answered {status}{phrase}"
 
 
+def describe_response(document: Document) -> str:
+    return describe_status(document.status) + (f": “{document.error_message}”" if document.error_message else "")
+
+
 def error_for_status(document: Document) -> SourceError:
     if document.from_tool:
         return _error_for_tool_status(document)
@@ -342,7 +346,7 @@ def error_for_status(document: Document) -> SourceError:
 
 def _error_for_tool_status(document: Document) -> SourceError:
     """Only a 401 is about the connection's credential. A 403 says that this one tool or record is not allowed."""
-    cause = describe_status(document.status) + (f": “{document.error_message}”." if document.error_message else ".")
+    cause = f"{describe_response(document)}."
     is_out_of_requests = document.retry_after or document.headers.get("x-ratelimit-remaining") == "0"
     if document.status == 429 or (document.status == 403 and is_out_of_requests):
         return SourceRateLimitError(cause, wait=document.retry_after)

@@ -210,7 +210,7 @@ def test_changed_settings_are_named_as_the_cause(api, tools, cause):
     assert cause in api.last_cause
 
 
-@pytest.mark.parametrize(("answer", "status"), [("", 503), ({"ok": False}, 200)])
+@pytest.mark.parametrize(("answer", "status"), [({"message": "No disk"}, 503), ({"errors": ["No disk"]}, 200)])
 def test_when_down(api, answer, status):
     api.answer("/list", {"ok": True})
     api.add_spec(condition={"test": "down"})
@@ -218,6 +218,7 @@ def test_when_down(api, answer, status):
     api.answer("/list", answer, status)
     assert "alert" in message_kinds(api.check() + api.check(after=5))
     assert api.watch_row.reading.startswith("Down")
+    assert "“No disk”" in api.watch_row.reading
 
 
 @pytest.mark.parametrize(("answer", "status"), [({"message": "Not found"}, 404), ("", 204)])
