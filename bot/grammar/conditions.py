@@ -35,7 +35,7 @@ _FIELD = r"(?!(?:not|no|never|is|it|and|or|when|if|the) )[a-z_$.][a-z0-9_$.\[\]*
 _VAGUE = "there|here|back|gone|available|out|in|on|off|up|over|under|below|above|no|still|too|very|cheap(?:er)?|changed"
 # `when status is removed` compares a field, so the subject needs an article, a plural or a word for any item.
 _LIST_SUBJECT = (
-    r"(?:(?:(?:an?|any)(?: new)?|new) [a-z]+|items?|[a-z]+(?= are )|something|anything|one)"
+    r"(?:(?:(?:an?|any)(?: new)?|new) (?!is )[a-z]+|items?|[a-z]+(?= are )|something|anything|one)"
     "(?: (?:is|are|gets?|was|were|has been))?"
 )
 _LIST_EVENT = "(?:added|removed|deleted)"
@@ -101,12 +101,12 @@ def read_condition(reader: TokenReader, builder: SentenceBuilder) -> None:
 
 
 def _read_list_events(reader: TokenReader) -> str:
-    """Read `when added` or `when removed`, unless that word is a field, as in `when added > 5`."""
+    """Read `when added` or `when removed`, unless that word is a field or a column, as in `when added > 5`."""
     reader.expect("(?:only )?(?:when|whenever|if|as soon as|(?:each|every) time(?: that)?)")
     if match := reader.accept(f"{_LIST_SUBJECT} (dis)?appears?"):
         return "removed" if match[1] else "added"
     events = reader.expect(f"(?:{_LIST_SUBJECT} )?({_LIST_EVENTS})")[1]
-    if reader.attempt(_read_test, True, True):
+    if reader.attempt(_read_test, True, True) or reader.peek(f"→ (?:{_COLUMN})"):
         raise NoMatch
     return events.replace("deleted", "removed")
 

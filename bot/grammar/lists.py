@@ -18,6 +18,7 @@ _AFTER_WHERE = (
 _IN_A_LIST = r"\S+ (?:, \S+ )*(?:, )?or"  # `where plan is free, daily or weekly`
 # Other clauses that have the form of a test, such as `for at least 5m` and `subject contains "x"`.
 _LOOKS_LIKE_A_TEST = "for|until|'?till?|(?:the )?price|labels?|subjects?|stop|end|expires?|please"
+_NOT_A_FIELD = "(?! [<>=!≠])"  # `show > 3` is a condition on a field of that name
 _FIELD = rf"{QUOTED}|(?:the )?[\w$@.][^\x01-\x04 ]*"
 # Words that start another clause. Those that are also common names of fields count only before a quotation.
 _AFTER_SHOW = (
@@ -89,6 +90,6 @@ def _starts_fixed_clause(reader: TokenReader) -> bool:
 
 
 LIST_PARSERS: list[tuple[str, ClauseParser]] = [
-    ("(?:but )?(?:only )?(?:(?:for )?(?:the )?(?:items|rows|entries|ones|those) )?where", _read_where),
-    ("(?:only )?show(?:ing)?(?: me)?(?: only| just)?(?: (?:the )?(?:fields|columns))?", _read_show),
+    (f"(?:but )?(?:only )?(?:(?:for )?(?:the )?(?:items|rows|entries|ones|those) )?where{_NOT_A_FIELD}", _read_where),
+    (f"(?:only )?show(?:ing)?{_NOT_A_FIELD}(?: me)?(?: only| just)?(?: (?:the )?(?:fields|columns))?", _read_show),
 ]

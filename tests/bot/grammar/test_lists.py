@@ -104,12 +104,16 @@ def test_a_list_clause_ends_where_another_clause_begins(clause):
     ("typed", "select", "condition"),
     [
         ("when added > 5", "added", "when above 5"),
+        ("show > 3", "show", "when above 3"),
+        ("where = home", "where", "when is “home”"),
+        ("when Added -> Done", None, "when moves from “Added” to “Done”"),
+        ("when a is added", "a", "when is “added”"),
         ("when removed is 3", "removed", "when is “3”"),
         ("when status is removed", "status", "when is “removed”"),
         ('when "Sale" is removed', None, "when gone “Sale”"),
     ],
 )
-def test_added_and_removed_can_still_be_fields_and_values(typed, select, condition):
+def test_the_words_of_these_clauses_can_still_be_fields_and_values(typed, select, condition):
     clauses = clauses_of(parse_typed(f"a.com {typed}"))
     assert clauses.get("select") == select
     assert clauses["condition"] == condition
