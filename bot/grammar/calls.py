@@ -55,7 +55,8 @@ def read_call(text: str, start: int, escaped: bool, previous: str = "") -> tuple
         is_tool = title["scheme"] or previous == "call"
         has_arguments = has_arguments or reader.peek(r"\(")
     else:
-        is_tool = (title["scheme"] and previous in ("", "call")) or (previous == "call" and has_arguments)
+        is_called = previous == "call" and has_arguments and reader.peek(r"\(")  # not `call shop (state = done)`
+        is_tool = is_called or (title["scheme"] and previous in ("", "call"))
     if not is_tool:
         return None
     arguments = reader.read_arguments() if has_arguments else {}

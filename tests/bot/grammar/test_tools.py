@@ -272,6 +272,7 @@ def test_a_key_in_an_arguments_url_is_masked_and_survives_an_edit():
         ("a.com/Products(ID=1)", "source", "https://a.com/Products(ID=1)"),
         ("a.com select tool:a/b", "select", "tool:a/b"),
         ("a.com named tool: hourly", "name", "tool"),
+        ("a.com then call shop (state = done)", "select", "state"),
         ("a.com then call shop(once)", "once", True),
     ],
 )
