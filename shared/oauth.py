@@ -200,17 +200,17 @@ def _post(
     client: OAuthClient, grant: dict[str, str], auth: ClientAuth, deadline: float, verify: SSLContext | None
 ) -> httpx.Response:
     fields = grant | {"scope": client.scope, "audience": client.audience}
-    basic = None
+    headers = {"Accept": "application/json"}
     if client.secret and auth == "basic":
-        basic = quote(client.client_id, safe=""), quote(client.secret, safe="")  # RFC 6749, 2.3.1
+        # Both are form-encoded (RFC 6749, 2.3.1). Not every server decodes them, so as little as possible is escaped.
+        pair = ":".join(quote(part, safe="!#$&'()*,/;=?@[]^{|}") for part in (client.client_id, client.secret))
+        headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
     else:
         fields |= {"client_id": client.client_id, "client_secret": client.secret}
     form = {name: value for name, value in fields.items() if value}
     http = DeadlineClient("The token endpoint", round(deadline - time.monotonic(), 1), verify=verify)
     try:
-        return http.request_once(
-            "POST", client.token_url, data=form, auth=basic, headers={"Accept": "application/json"}
-        )
+        return http.request_once("POST", client.token_url, data=form, headers=headers)
     except NoResponseError as error:
         raise UserError(str(error)) from None
 

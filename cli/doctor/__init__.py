@@ -1,7 +1,7 @@
 """`watchgate doctor`: test everything that is configured, without changing any data.
 
 `probes.py` runs the probes, `system.py` tests Watchgate's own parts, `credentials.py` tests outside services, and
-`tools.py` tries the read tools.
+`tools.py` tries the read tools and the sign-in forms.
 """
 
 import os
@@ -46,7 +46,7 @@ def run_doctor() -> int:
         *credentials.connection_probes(settings, config),
     ]
     with ExitStack() as resources:
-        if any(getattr(connection, "tools", None) for connection in config.connections.values()):
+        if any(getattr(each, "tools", None) or getattr(each, "login", None) for each in config.connections.values()):
             from cli.doctor.tools import tool_probes  # it loads all of the worker's parsers
 
             probes += tool_probes(settings, config, resources)

@@ -1,6 +1,6 @@
 """Try each read tool that needs no argument, as a check would, and compare its settings with its answer.
 
-No other tool is ever called.
+No other tool is ever called. A connection with `login` is signed in once, for itself and all its tools.
 """
 
 from collections.abc import Iterator
@@ -16,8 +16,10 @@ from shared.config_errors import cite_line
 from shared.database import Database
 from shared.errors import UserError
 from shared.fields import as_text, find_values, get_value
+from shared.interfaces.sign_in import WebConnection
 from shared.reading.errors import SourceAuthError, SourceError
 from shared.settings import Settings
+from shared.tables.watches import SignInRow
 from shared.text import did_you_mean, join_words, pluralise, shorten
 from shared.tools.arguments import MissingArgumentsError
 from shared.tools.connection import ToolConnection
@@ -44,17 +46,33 @@ class _WrongSetting(Exception):
 
 def tool_probes(settings: Settings, config: Config, resources: ExitStack) -> list[Probe]:
     """`resources` gets what must be closed afterwards, such as the servers that were started."""
-    # A fetcher needs a database only for polled sources, and the doctor must not create the real one.
-    db = resources.enter_context(Database(f"sqlite:///{resources.enter_context(TemporaryDirectory())}/unused.db"))
+    # The fetcher records sign-ins in a database, and the doctor must not create or change the real one.
+    db = resources.enter_context(Database(f"sqlite:///{resources.enter_context(TemporaryDirectory())}/doctor.db"))
+    SignInRow.metadata.create_all(db.engine)
     fetcher = Fetcher(db, AddressGuard.from_settings(settings), config, contact=settings.contact)
     resources.callback(fetcher.close)
-    return [
+    sign_ins: list[Probe] = [
+        (f"{name} (login)", partial(_probe_login, settings, fetcher, name, connection))
+        for name, connection in config.connections.items()
+        if isinstance(connection, WebConnection) and connection.login
+    ]
+    return sign_ins + [
         (f"{name}/{tool}", partial(_probe_tool, settings, fetcher, connection, ToolSource(name, tool)))
         for name, connection in config.connections.items()
         if isinstance(connection, ToolConnection)
         for tool, definition in connection.tools.items()
         if definition.access == "read"
     ]
+
+
+def _probe_login(settings: Settings, fetcher: Fetcher, name: str, connection: WebConnection) -> str:
+    if unset := unset_variables(connection.credential_variables("read")):
+        raise ProbeSkipped(f"not tried, since {unset[0]} is not set")
+    try:
+        fetcher.sign_in(name).result()
+    except SourceError as error:
+        raise UserError(cite_line(settings.config_file, ("connections", name, "login"), str(error))) from None
+    return "signed in"
 
 
 def _probe_tool(settings: Settings, fetcher: Fetcher, connection: ToolConnection, source: ToolSource) -> str:

@@ -37,6 +37,7 @@ CONFIG = Config.model_validate({"connections": {
     "support": MAIL | {"hook_secret_env": "ANY"},
     "portal": SITE | {"hook_secret_env": "ANY"},
     "plain": SITE,
+    "repo": {"kind": "mcp", "url": "https://mcp.example/mcp", "users": "everyone", "hook_secret_env": "ANY"},
 }})  # fmt: skip
 BOARD, CARD, OTHER = (f"{digit * 8}-{digit * 4}-{digit * 4}-{digit * 4}-{digit * 12}" for digit in "abc")
 REPOSITORY = {"repository": {"full_name": "Acme/Proxy"}}

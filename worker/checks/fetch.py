@@ -166,6 +166,15 @@ class Fetcher:
             started[key] = self._web.run(reading)
         return started[key]
 
+    def sign_in(self, name: str) -> Future[None]:
+        """Sign in to a connection that has `login` or `oauth`, without reading a source."""
+
+        async def sign_in() -> None:
+            if client := self._signed_in_client(name):
+                await client.sign_in()
+
+        return self._web.run(sign_in())
+
     def reread_item(self, spec: Spec, position: str, change: Change, now: datetime) -> Future[Change | OutdatedChange]:
         """Read one item of an integration again, after `fetch` has polled it."""
         assert spec.using

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from http import HTTPStatus
 from importlib.metadata import version
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import aiohttp
@@ -32,6 +32,8 @@ from worker.web.cookies import RedirectCookies, SessionCookies
 from worker.web.guard import AddressGuard, AddressRefusedError
 from worker.web.memory import MemoryBudgetFull, Reservation, body_budget
 from worker.web.urls import request_url
+
+T = TypeVar("T")
 
 FETCH_TIMEOUT = 30.0
 MAX_BODY_BYTES = 10_000_000
@@ -144,7 +146,7 @@ class WebClient:
     def get(self, request: FetchRequest) -> Future[Document]:
         return self.run(self.send(request))
 
-    def run(self, reading: Coroutine[Any, Any, Document]) -> Future[Document]:
+    def run(self, reading: Coroutine[Any, Any, T]) -> Future[T]:
         """Run a coroutine on the client's event loop, which is the only place where `send` works."""
         return asyncio.run_coroutine_threadsafe(reading, self._loop)
 

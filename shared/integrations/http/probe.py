@@ -1,4 +1,4 @@
-"""`watchgate doctor` for an HTTP connection. It only connects, since the endpoint might act on any request."""
+"""`watchgate doctor` for an HTTP connection. It sends the endpoint nothing, since that might act on any request."""
 
 import socket
 
@@ -20,4 +20,7 @@ def probe(connection: HttpConnection, access: Access, timeout: int) -> str:
             advice = "For a private authority, set SSL_CERT_FILE."
             raise UserError(f"Its certificate is refused: {cause}. {advice}") from None
         raise UserError(f"Cannot connect to {host}:{port} ({error.strerror or error}). Check its url.") from None
+    if tokens := connection.oauth_tokens(access):
+        tokens.get(timeout)
+        return f"{host}:{port} accepts connections, and an access token was issued"
     return f"{host}:{port} accepts connections; no request was sent"

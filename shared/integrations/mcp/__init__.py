@@ -14,4 +14,5 @@ class Mcp(Integration):
 
     tool_reader = "shared.integrations.mcp.reader:McpReader"
     writer = "shared.integrations.mcp.writer:HANDLERS"
+    webhook = "shared.interfaces.webhook:StandardWebhookVerifier"
     token_renewal = "shared.integrations.mcp.client.logins:renew_login"

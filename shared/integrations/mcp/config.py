@@ -105,8 +105,8 @@ class McpConnection(ToolConnection):
     def _has_only_settings_that_apply(self) -> Self:
         if self.standing and not any(tool.effect == "record" for tool in self.tools.values()):
             raise ValueError('standing needs a tool with effect = "record"; every other effect needs a press each time')
-        if self.only is not None or self.hook_secret_env:
-            raise ValueError("only and hook_secret_env do not apply to MCP. Limit it with tools and fixed")
+        if self.only is not None:
+            raise ValueError("only does not apply to MCP. Limit it with tools and fixed")
         return self
 
     @property

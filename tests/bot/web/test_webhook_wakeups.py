@@ -6,16 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
 
-import httpx
 import pytest
+import yaml
 from sqlmodel import select
 
 from shared.registry import rate_limit_key
 from shared.tables.watches import ConnectionState, ReceivedWebhook, Watch
 from shared.watches import Spec
-from tests.support.servers import free_port, is_listening, require_program
+from tests.support.programs import Alertmanager
+from tests.support.servers import require_program
 from tests.support.system import configured_system, visible_text
-from tests.support.waiting import eventually
 from tests.support.webhooks import BOARD, CARD, ISSUE, SECRETS, START, WakeTimes, webhook_harness
 from worker.checks.state import Cursor
 
@@ -150,8 +150,8 @@ def test_a_woken_watch_makes_an_unconditional_request(webhooks):
         assert not Cursor.model_validate_json(session.exec(select(Watch.cursor)).one()).is_conditional
 
 
-def post_bearer(webhooks, token=SECRETS["ANY"]):
-    return webhooks.post("portal", b'{"status": "firing"}', {"Authorization": f"Bearer {token}"})
+def post_bearer(webhooks, name="portal"):
+    return webhooks.post(name, b'{"status": "firing"}', {"Authorization": f"Bearer {SECRETS['ANY']}"})
 
 
 def test_a_repeated_bearer_delivery_wakes_again_and_never_slows_polling(webhooks):
@@ -179,13 +179,15 @@ def test_a_webhook_wakes_the_watches_on_the_connections_tools(webhooks):
 
     woken = [watch_tool("portal"), webhooks.watch()]
     watch_tool("portal2")
+    on_mcp = watch_tool("repo")
     post_bearer(webhooks)
     assert webhooks.woken_ids() == woken
+    post_bearer(webhooks, "repo")
+    assert webhooks.woken_ids() == [*woken, on_mcp]
 
 
 @pytest.mark.slow
 def test_the_real_alertmanager_wakes_a_watch_with_the_manuals_settings(tmp_path):
-    program = require_program("prometheus-alertmanager")
     secret = "0123456789abcdef" * 2
     (tmp_path / "secret").write_text(f"{secret}\n")
     manual = (Path(__file__).parents[3] / "docs/operate/webhooks.md").read_text("utf-8")
@@ -202,15 +204,7 @@ def test_the_real_alertmanager_wakes_a_watch_with_the_manuals_settings(tmp_path)
         receivers = re.search(r"(?s)```yaml\n(.*?)```", manual)[1]
         receivers = receivers.replace("https://YOUR-HOST", f"http://127.0.0.1:{system.port}")
         receivers = receivers.replace("/etc/alertmanager/watchgate-secret", str(tmp_path / "secret"))
-        (tmp_path / "alertmanager.yml").write_text("route: {receiver: watchgate, group_wait: 0s}\n" + receivers)
-        port = free_port()
-        options = [f"--web.listen-address=127.0.0.1:{port}", "--cluster.listen-address=", "--storage.path=alerts"]
-        with subprocess.Popen([program, "--config.file=alertmanager.yml", *options], cwd=tmp_path) as alertmanager:
-            try:
-                eventually(lambda: is_listening(port))
-                alerts = [{"labels": {"alertname": "DiskFull"}}]
-                httpx.post(f"http://127.0.0.1:{port}/api/v2/alerts", json=alerts, trust_env=False).raise_for_status()
-                assert "95" in visible_text(channel.wait_for_post("alert"))
-            finally:
-                alertmanager.kill()
+        with Alertmanager(*yaml.safe_load(receivers)["receivers"][0]["webhook_configs"]) as alertmanager:
+            alertmanager.request("POST", "/api/v2/alerts", json=[{"labels": {"alertname": "DiskFull"}}])
+            assert "95" in visible_text(channel.wait_for_post("alert"))
         assert secret not in system.log()

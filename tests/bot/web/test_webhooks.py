@@ -134,7 +134,9 @@ def test_an_unknown_connection_one_without_webhooks_and_one_with_a_bad_secret_al
     assert {(response.status_code, response.text) for response in responses} == {
         (404, '{"detail":"There is no such hook."}')
     }
-    assert [(line["connection"], line["variable"]) for line in logs] == [("support", "ANY"), ("portal", "ANY")]
+    assert [(line["connection"], line["variable"]) for line in logs] == [
+        (name, "ANY") for name in ("support", "portal", "repo")
+    ]
     assert not secret or secret not in str(logs)
 
 

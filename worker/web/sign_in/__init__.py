@@ -23,7 +23,7 @@ _POLL_INTERVAL = 0.2  # seconds, while another worker is signing in
 
 
 class _Method(Protocol):
-    """A way to sign in. What a session is, is its own affair."""
+    """A way to sign in. Each has its own type of session."""
 
     credential: str  # changes whenever a setting or a secret does
 
@@ -43,11 +43,8 @@ class _Method(Protocol):
 class SignedInClient:
     """Holds one connection's session in this process. It runs on the web client's event loop."""
 
-    def __init__(self, db: Database | None, name: str, connection: WebConnection, send: Send) -> None:
-        """`send` makes the requests of a sign-in. Without `db`, a refusal is remembered only by this object.
-
-        Raise UserError if a variable is not set.
-        """
+    def __init__(self, db: Database, name: str, connection: WebConnection, send: Send) -> None:
+        """`send` makes the requests of a sign-in. Raise UserError if a variable is not set."""
         self._connection = connection
         self._method: _Method
         if connection.login:
@@ -55,7 +52,7 @@ class SignedInClient:
         else:
             assert connection.oauth
             self._method = OAuthSignIn(connection.oauth.client("read"))
-        self._attempts = SignInAttempts(db, name, self._method.credential) if db else None
+        self._attempts = SignInAttempts(db, name, self._method.credential)
         self._session: Any = None
         self._lock = asyncio.Lock()
         self._last_failure: tuple[float, SourceError] | None = None
@@ -74,6 +71,10 @@ class SignedInClient:
         await self._method.check_response(session, request, document)
         return await self._without_secrets(document)
 
+    async def sign_in(self) -> None:
+        """Sign in, unless there is a session."""
+        await self._replace_session(None, FetchRequest(self._connection.url), time.monotonic())
+
     async def _replace_session(self, expired: Any, request: FetchRequest, started_at: float) -> Any:
         """Requests that find the session expired at the same time share one sign-in, and also its failure."""
         async with self._lock:
@@ -85,29 +86,26 @@ class SignedInClient:
             try:
                 self._session = await self._sign_in(request)
             except SourceError as error:
-                if isinstance(error, SignInRefusedError) and self._attempts:
+                if isinstance(error, SignInRefusedError):
                     error.args = (f"{error} {_RETRY_ADVICE}",)
-                is_final = isinstance(error, SignInRefusedError) and not self._attempts
-                self._last_failure = float("inf") if is_final else time.monotonic(), error
+                self._last_failure = time.monotonic(), error
                 raise
             return self._session
 
     async def _sign_in(self, request: FetchRequest) -> Any:
-        if not (attempts := self._attempts):
-            return await self._method.sign_in(request)
         queued_at = time.monotonic()
-        while not await asyncio.to_thread(attempts.begin):
+        while not await asyncio.to_thread(self._attempts.begin):
             defer_if_late(queued_at)
             await asyncio.sleep(_POLL_INTERVAL)
         try:
             session = await self._method.sign_in(request)
         except SignInRefusedError as refusal:
-            await asyncio.to_thread(attempts.record_refusal, str(refusal))
+            await asyncio.to_thread(self._attempts.record_refusal, str(refusal))
             raise
         except (SourceError, Deferred):
-            await asyncio.to_thread(attempts.record_no_answer)
+            await asyncio.to_thread(self._attempts.record_no_answer)
             raise
-        await asyncio.to_thread(attempts.record_success)
+        await asyncio.to_thread(self._attempts.record_success)
         return session
 
     async def _without_secrets(self, document: Document) -> Document:

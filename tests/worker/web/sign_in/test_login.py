@@ -11,6 +11,8 @@ from tests.support.portal import FIELDS, FORM, HTML, INVOICES, PASSWORD, Portal,
 from tests.support.servers import require_program
 from tests.support.site import Site
 
+pytestmark = pytest.mark.slow_after_first_case
+
 JSON = {"Content-Type": "application/json"}
 SIGN_OUT = '<a href="/logout">Sign out</a>'
 SIGNED_OUT = {

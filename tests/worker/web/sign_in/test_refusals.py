@@ -1,20 +1,25 @@
 """A refused password is tried once. Then the connection is paused, so that the account is not locked."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import timedelta
 from functools import partial
 
 import pytest
 import sqlalchemy as sa
 
+from cli.doctor.probes import run_probes
+from cli.doctor.tools import tool_probes
 from shared.jobs.sign_in_attempts import SignInAttempts, allow_sign_in, forget_removed_sign_ins
 from shared.reading.errors import SignInRefusedError, SourceError, SourceRateLimitError
+from shared.settings import Settings
 from shared.tables.queues import Outbox
 from shared.tables.watches import CheckRow, SignInRow, Watch
 from shared.values import utcnow
 from tests.support.checker import message_kinds
-from tests.support.portal import HTML, INVOICES, PASSWORD, sign_in_harness
+from tests.support.portal import HTML, INVOICES, PASSWORD, login_connection, sign_in_harness
 from worker.checks.throttle import retry_refused_connections
+
+pytestmark = pytest.mark.slow_after_first_case
 
 REFUSALS = {
     "form again": lambda portal: portal.show_form,
@@ -168,3 +173,17 @@ def test_a_worker_that_keeps_crashing_while_it_signs_in_stops_trying(worker):
     start_and_crash()
     with pytest.raises(SignInRefusedError, match="stopped again and again"):
         start_and_crash()
+
+
+@pytest.mark.parametrize(("password", "verdict"), [(PASSWORD, "signed in"), ("changed", "refused the user name")])
+def test_the_doctor_signs_in_once_for_the_connection_and_its_tools(worker, portal, tmp_path, password, verdict):
+    (tmp_path / "watchgate.toml").touch()
+    portal.password = password
+    tools = {name: {"effect": "read", "path": "/page"} for name in ("one", "two")}
+    worker.connect(login_connection(portal.url(), portal.url("/login")) | {"tools": tools})
+    with ExitStack() as resources:
+        results = list(run_probes(tool_probes(Settings(), worker.config, resources)))
+    assert results[0].name == "portal (login)"
+    assert verdict in results[0].text
+    assert {result.status for result in results} == {"ok" if password == PASSWORD else "FAIL"}
+    assert portal.attempts == 1
