@@ -28,6 +28,7 @@ from shared.integrations.mail.client.parsing import MARKER_HEADER
 from shared.settings import Settings
 from shared.values import utcnow
 from shared.watches import Condition, Spec
+from shared.where import Where
 from tests.support.sentences import parse_typed
 
 ROOT = Path(__file__).parents[1]
@@ -152,7 +153,7 @@ def test_the_documented_commands_and_flags_are_the_real_ones():
 
 def setting_keys(annotation):
     """The keys of a settings model, and of every model inside it."""
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel) and annotation is not Where:  # typed as text
         fields = annotation.model_fields.items()
         return {key for name, field in fields for key in (field.alias or name, *setting_keys(field.annotation))}
     return {key for argument in get_args(annotation) for key in setting_keys(argument)}

@@ -244,7 +244,7 @@ def test_a_new_price_keeps_what_the_model_wrote(approvals, approvals_claude, tra
 
 
 def test_a_tools_answer_is_shown_to_other_organisations_only_with_consent(approvals, tracker):
-    approvals.bot.slack.channels["C01"].external = True
+    approvals.bot.slack.channels["C01"].ext_shared = True
     approvals.price(120)
     reply = approvals.bot.command(f"{approvals.checker.url} then call tracker/deploy")
     assert "the answers of tools" in reply
