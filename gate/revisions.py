@@ -55,4 +55,6 @@ def has_source_changed(before: Mandate, after: Mandate) -> bool:
 
 def has_same_trigger_and_actions(before: Spec, after: Spec) -> bool:
     """Return whether a proposal made under `before` still applies under `after`."""
-    return all(getattr(before, name) == getattr(after, name) for name in ("read_key", "condition", "allowed_actions"))
+    return all(
+        getattr(before, name) == getattr(after, name) for name in ("read_key", "where", "condition", "allowed_actions")
+    )

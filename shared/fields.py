@@ -10,6 +10,7 @@ from pydantic import JsonValue
 _STEP = re.compile(r"""\[\s*(?:"([^"]*)"|'([^']*)'|([^\]]*?))\s*\]|([^.\[\]]+)""")
 _INDEX = re.compile(r"-?[0-9]{1,9}")
 _WILDCARDS = ("*", "")
+_SAMPLE_NUMBER = re.compile(r"[-+]?(?:[0-9.]+(?:e[-+]?[0-9]+)?|Inf)|NaN")
 
 
 def find_values(value: JsonValue, path: str) -> list[JsonValue]:
@@ -19,10 +20,26 @@ def find_values(value: JsonValue, path: str) -> list[JsonValue]:
     return list(_follow(value, _steps_of(path)))
 
 
+def has_field(value: JsonValue, path: str) -> bool:
+    """Return whether the path exists, or may: `assignee.name` is not mistyped just because `assignee` is null."""
+    if find_values(value, path):
+        return True
+    steps = _steps_of(path)
+    return any(found in (None, []) for end in range(1, len(steps)) for found in _follow(value, steps[:end]))
+
+
 def get_value(value: JsonValue, path: str) -> JsonValue:
     """Return the value at the path: None if there is none, and a list if there are several."""
     values = find_values(value, path)
     return values if len(values) > 1 else next(iter(values), None)
+
+
+def without_sample_time(value: JsonValue) -> JsonValue:
+    """Return only the number of a Prometheus sample, such as `[1798000000.5, "0.93"]`. Other values stay the same."""
+    match value:
+        case [int() | float() as time, str() as number] if 1e9 < time < 1e10 and _SAMPLE_NUMBER.fullmatch(number):
+            return number
+    return value
 
 
 def as_text(value: JsonValue) -> str:
@@ -59,6 +76,8 @@ def _follow(value: JsonValue, steps: tuple[str, ...]) -> Iterator[JsonValue]:
             if (key := _find_key(value, ".".join(steps[:length]))) is not None:
                 yield from _follow(value[key], steps[length:])
                 return
+        if isinstance(node := value.get("node"), dict):  # an edge in GraphQL stands for its node
+            yield from _follow(node, steps)
 
 
 def _find_key(record: dict[str, JsonValue], name: str) -> str | None:
@@ -70,4 +89,4 @@ def _find_key(record: dict[str, JsonValue], name: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def _fold_name(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).casefold()
+    return re.sub(r"[\s_@-]", "", name).casefold()

@@ -278,6 +278,25 @@ class Spec(Value):
         return list(dict.fromkeys(name.removeprefix(ITEM_PREFIX) for name in names if name.startswith(ITEM_PREFIX)))
 
     @property
+    def field_paths(self) -> list[str]:
+        """Every field of an item that the sentence names."""
+        filtered = self.where.paths if self.where else ()
+        return list(dict.fromkeys([*filtered, *self.show, *self.item_paths, *filter(None, [self.by])]))
+
+    @property
+    def tests_items(self) -> bool:
+        return self.test in LIST_TESTS
+
+    @property
+    def has_list_clause(self) -> bool:
+        return bool(self.where or self.show or self.tests_items)
+
+    @property
+    def compares_value(self) -> bool:
+        """Whether the condition is about the source as a whole. In a list, others apply to each item."""
+        return self.test not in (None, "contains", *LIST_TESTS)
+
+    @property
     def test(self) -> str | None:
         return self.condition.test if self.condition else None
 
@@ -291,7 +310,8 @@ class Spec(Value):
         else:
             value_kind = "text"
         options = self.links, self.edits, self.new_only, self.by, self.all_pages, self.browser
-        return self.source, self.using, self.listing, self.select, *options, value_kind
+        as_list = self.has_list_clause, bool(self.item_paths), self.reads_tool and self.compares_value
+        return self.source, self.using, self.listing, self.select, *options, *as_list, value_kind
 
     @property
     def is_numeric(self) -> bool:

@@ -14,7 +14,7 @@ from unicodedata import normalize
 from pydantic import Field, JsonValue, StringConstraints
 
 from shared.errors import UserError
-from shared.fields import as_text, find_values
+from shared.fields import as_text, find_values, without_sample_time
 from shared.text import shorten
 from shared.values import Value
 
@@ -56,6 +56,11 @@ _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": ope
 _CONNECTIVES = ("and", "or", "not", ",", "(", ")")
 _SIGNS = {"&": "and", "&&": "and", "||": "or"}
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,40}(?:\.[0-9]{1,40})?|\.[0-9]{1,40})(?:[eE][+-]?[0-9]{1,3})?")
+_WRITTEN_NUMBER = re.compile(
+    r"(?P<sign>-?)(?:[a-z]{0,2}[$€£¥₹] ?|[a-z]{3} )?(?P<inner_sign>-?)"
+    r"(?P<whole>[1-9][0-9]{0,2}(?P<group>[, ']|\.(?=[0-9]{3}[.,]))[0-9]{3}(?:(?P=group)[0-9]{3}){0,6}|[0-9]{1,20})"
+    r"(?:[.,](?P<fraction>[0-9]{1,20}))?(?! ?(?:k|m|bn)$) ?[^\d.,:/-]{0,20}"
+)
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _WORD = re.compile(r""""((?:[^"\\]|\\.)*)"|'([^']*)'|[“„]([^“”]*)[“”]|([<>=!≠≤≥]+|[,()]|[^\s<>=!≠≤≥,()]+)""")
 
@@ -282,7 +287,7 @@ def _is_operand(words: Sequence[Word], position: int) -> bool:
 
 
 def _flatten(values: list[JsonValue]) -> Iterator[JsonValue]:
-    for value in values:
+    for value in map(without_sample_time, values):
         if isinstance(value, list):
             yield from _flatten(value)
         else:
@@ -302,6 +307,16 @@ def _matches(found: str, operator_: Operator, typed: str) -> bool:
         case "ends with":
             return found.endswith(typed)
     compare = _COMPARISONS[operator_]
-    if are_numbers:
-        return bool(compare(Decimal(found), Decimal(typed)))
+    if _NUMBER.fullmatch(typed):
+        return (number := _read_number(found)) is not None and bool(compare(number, Decimal(typed)))
     return bool(_DATE.match(found) and _DATE.match(typed) and compare(found[: len(typed)], typed))
+
+
+def _read_number(text: str) -> Decimal | None:
+    """Read a number as a table has it, such as `$1,299.00`, `9,50 €` or `45 %`. `1,299` has no decimals."""
+    if _NUMBER.fullmatch(text):
+        return Decimal(text)
+    if (match := _WRITTEN_NUMBER.fullmatch(text.replace("−", "-"))) is None:
+        return None
+    whole = re.sub(r"\D", "", match["whole"])
+    return Decimal(f"{match['sign'] or match['inner_sign']}{whole}.{match['fraction'] or 0}")

@@ -10,7 +10,15 @@ from shared.reading.currencies import is_same_currency
 from shared.reading.errors import SourceError
 from shared.reading.matching import find_phrases, fold_text, has_any_phrase, remove_ignored_parts
 from shared.reading.separators import amounts_in_message, has_decimals, is_near
-from shared.watches import NUMERIC_TESTS, TEXT_TESTS, Condition
+from shared.watches import LIST_TESTS, NUMERIC_TESTS, TEXT_TESTS, Condition
+
+# The kinds of change that each condition reports in a list.
+REPORTED_KINDS = {
+    "added": ("appeared",),
+    "contains": ("appeared",),
+    "removed": ("gone",),
+    "added or removed": ("appeared", "gone"),
+}
 
 
 def count_matches(condition: Condition, text: str, values: Sequence[str] = ()) -> dict[str, int]:
@@ -85,6 +93,8 @@ def matching_changes(condition: Condition, changes: list[Change], ignore: tuple[
 
 def is_met_by(condition: Condition | None, change: Change) -> bool:
     """Return whether a stored change makes the condition true, judging by the change alone."""
+    if condition and condition.test in LIST_TESTS:
+        return change.kind in REPORTED_KINDS[condition.test]
     if condition is None or condition.test not in (*NUMERIC_TESTS, *TEXT_TESTS):
         return True
     if condition.is_numeric:

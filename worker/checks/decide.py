@@ -151,7 +151,7 @@ def decide_after_check(watch: Watch, before: Cursor | None, result: CheckResult,
 
 def _check_detail(before: Cursor | None, result: CheckResult) -> str:
     if before and result.outcome == "baseline":
-        return NEW_BASELINE_REASON
+        return result.baseline_reason or NEW_BASELINE_REASON
     if result.changes:
         return pluralise(count_changes(result.changes), "change")
     return "only ignored content changed" if result.ignored else ""

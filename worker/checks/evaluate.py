@@ -7,6 +7,8 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import lru_cache
 
+from pydantic import JsonValue
+
 from shared.interfaces.reader import PollResult
 from shared.reading.changes import Change, Item
 from shared.reading.clock import Clock
@@ -15,7 +17,7 @@ from shared.tables.watches import CheckOutcome
 from shared.text import pluralise, shorten
 from shared.text.url_secrets import mask_secrets_of, mask_url, mask_urls_in_text
 from shared.watches import TEXT_TESTS, Spec
-from worker.checks import conditions
+from worker.checks import conditions, lists
 from worker.checks.amounts import evaluate_amount
 from worker.checks.paging.formats import has_next_page
 from worker.checks.polls import evaluate_poll
@@ -26,6 +28,7 @@ from worker.sources import detect_source, source_by_name
 from worker.sources.base import MAX_IGNORED_CHANGES, NO_HISTORY, History, Source
 from worker.sources.error_pages import find_reported_error
 from worker.sources.json import JsonSource
+from worker.sources.records import NoListError
 from worker.sources.versions import READER_VERSION
 from worker.web.client import Document, SourceUnreachableError, describe_response, error_for_status
 
@@ -63,6 +66,9 @@ def find_current_item(result: CheckResult, item: Change, spec: Spec) -> Change |
     """Return a reported item as it appears in `result`, or None if it is gone. `result` must be from a full read."""
     if item.count > 1 or (item.shortened and not item.item):  # a summary of changes matches no single item
         return item
+    if result.cursor.listing:
+        current = lists.current_version(item, result.cursor, spec, result.items_to_store or [])
+        return current and _redact_change(current, result.secret_urls)
     items = [
         stored.model_copy(update={"text": mask_secrets_of(stored.text, *result.secret_urls)})
         for stored in result.items_to_store or ()
@@ -79,6 +85,8 @@ def find_current_item(result: CheckResult, item: Change, spec: Spec) -> Change |
 def _evaluate_response(
     spec: Spec, cursor: Cursor | None, response: Document | SourceError, load_items: LoadItems, now: datetime
 ) -> CheckResult:
+    if cursor is None and (spec.has_list_clause or spec.item_paths):
+        lists.reject_unsupported(spec)
     if spec.test == "down":
         return _evaluate_availability(spec, cursor, response)
     if isinstance(response, SourceError):
@@ -95,6 +103,8 @@ def _evaluate_response(
             "last_modified": _cache_validator(response, "last-modified"),
             "body": response.body_hash,
         }
+        if cursor and cursor.kind and spec.reads_tool and cursor.layout != lists.layout_key(spec, response):
+            return _take_new_baseline(_compare_document(spec, None, response, load_items, now, validators))
         if cursor and cursor.has_read(response.body_hash):
             return CheckResult("unchanged", cursor.replace(**validators))
         return _compare_document(spec, cursor, response, load_items, now, validators)
@@ -104,15 +114,24 @@ def _evaluate_response(
         return _boolean_result(cursor, False, f"Not there: {missing}", items_to_store=[])
 
 
+def _take_new_baseline(result: CheckResult) -> CheckResult:
+    cursor = result.cursor
+    cursor = cursor.replace(fired=cursor.holds, told_matches=cursor.matches or {}, reader_version=READER_VERSION)
+    return replace(result, cursor=cursor, rebaselined=True, baseline_reason=lists.NEW_LAYOUT_REASON)
+
+
 def cursor_after_edit(cursor: Cursor, earlier: Spec, spec: Spec, load_items: LoadItems) -> Cursor:
     """Return the cursor as if the watch had always had its new condition, so that the next change is tested on it."""
     holds = False
     condition = spec.condition
     matches = None
-    if spec.test in ("exists", "down"):
-        holds = cursor.holds
-    elif condition and cursor.amount:
+    if condition and cursor.amount:
         holds = conditions.holds_for_amount(condition, cursor.amount)
+    elif cursor.listing and cursor.kind:
+        matches = lists.matches_after_edit(cursor, spec, load_items())
+        holds = bool(matches)
+    elif spec.test in ("exists", "down"):
+        holds = cursor.holds
     elif condition and cursor.kind:
         matches = _condition_matches(source_by_name(cursor.kind), load_items, spec)
         holds = bool(matches)
@@ -140,6 +159,9 @@ def _redact_result(result: CheckResult, urls: tuple[str, ...]) -> CheckResult:
         reading=result.reading and mask_secrets_of(result.reading, *urls),
         changes=[masked[id(change)] for change in result.changes],
         matched=result.matched and [masked[id(change)] for change in result.matched],
+        card_updates=[_redact_change(change, urls) for change in result.card_updates],
+        cursor=result.cursor.replace(fields=_redact_fields(result.cursor.fields, urls)),
+        remark=result.remark and mask_secrets_of(result.remark, *urls),
         ignored=[_redact_change(change, urls) for change in result.ignored],
         secret_urls=urls,
     )
@@ -149,11 +171,25 @@ def _redact_change(change: Change, urls: tuple[str, ...]) -> Change:
     texts = {name: text for name in ("title", "old", "new", "link", "noise") if (text := getattr(change, name))}
     masked = {name: mask_secrets_of(text, *urls) for name, text in texts.items()}
     uncut = change.uncut and _redact_pair(change.uncut, urls)
-    if masked == texts and uncut == change.uncut:
+    fields = _redact_fields(change.fields, urls)
+    if masked == texts and uncut == change.uncut and fields == change.fields:
         return change
     if masked.get("noise") != texts.get("noise"):
         masked["noise"] = ""  # with the mask in it, the rule would match nothing
-    return change.model_copy(update=masked | {"uncut": uncut})
+    return change.model_copy(update=masked | {"uncut": uncut, "fields": fields})
+
+
+def _redact_fields(fields: dict[str, JsonValue], urls: tuple[str, ...]) -> dict[str, JsonValue]:
+    return {path: _redact_value(value, urls) for path, value in fields.items()}
+
+
+def _redact_value(value: JsonValue, urls: tuple[str, ...]) -> JsonValue:
+    if isinstance(value, dict):
+        return {mask_secrets_of(key, *urls): _redact_value(child, urls) for key, child in value.items()}
+    if isinstance(value, list):
+        return [_redact_value(child, urls) for child in value]
+    masked = mask_secrets_of(str(value), *urls)
+    return value if masked == str(value) else masked
 
 
 @lru_cache(maxsize=1)  # the excerpts of one line follow each other, and there may be thousands
@@ -203,6 +239,7 @@ def _history_of(cursor: Cursor | None, now: datetime) -> History:
         accepts_replacement=accepts_replacement,
         clock=clock,
         reader_version=cursor.reader_version,
+        list_place=cursor.listing.place if cursor.listing else None,
     )
 
 
@@ -214,11 +251,38 @@ def _compare_document(
     now: datetime,
     validators: dict[str, str | None],
 ) -> CheckResult:
+    """Read the document as a list if the watch or its tool asks for that, and otherwise as a whole."""
     source = detect_source(document, cursor.kind if cursor else None)
-    condition = spec.condition
     history = _history_of(cursor, now)
+    layout = lists.layout_key(spec, document)
+    after = (cursor or Cursor()).replace(kind=source.name, layout=layout, **validators)
+    must_be_list = spec.has_list_clause or bool(after.listing) or bool(layout and not spec.select)
+    if must_be_list or ((layout or spec.item_paths) and not (cursor and cursor.kind)):
+        try:
+            return lists.evaluate_list(
+                spec, source, document, cursor, after, load_items() if cursor else [], history, now
+            )
+        except NoListError:
+            if must_be_list:
+                raise
+    result = _compare_whole(spec, source, document, cursor, after, load_items, history, now)
+    return lists.with_object_fields(result, spec, source, document, cursor) if spec.item_paths else result
+
+
+def _compare_whole(
+    spec: Spec,
+    source: Source,
+    document: Document,
+    cursor: Cursor | None,
+    after: Cursor,
+    load_items: LoadItems,
+    history: History,
+    now: datetime,
+) -> CheckResult:
+    condition = spec.condition
     reading = source.read(document, spec, history)
-    after = (cursor or Cursor()).replace(kind=source.name, outline=reading.outline, **validators)
+    if reading.outline or after.outline:
+        after = after.replace(outline=reading.outline)
     if condition and condition.is_numeric:
         return evaluate_amount(condition, cursor, after, reading)
     earlier = load_items() if cursor else []

@@ -59,6 +59,8 @@ def has_card_per_item(spec: Spec, cursor: Cursor) -> bool:
     """Return whether each change gets its own card. Otherwise there is one card, for the watch's condition."""
     if is_polled(spec) or (spec.needs_model and spec.condition is None):
         return True
+    if cursor.listing:
+        return not spec.compares_value
     return spec.test in (None, "contains") and cursor.kind is not None and source_by_name(cursor.kind).is_itemised(spec)
 
 
@@ -68,7 +70,7 @@ def _requests_for_source(
     spec = watch.spec
     key = f"check:{basis.check}"
     if result.rebaselined:  # a recheck could no longer see a change since the card was made
-        return [build_withdrawal(watch, NEW_BASELINE_REASON, basis.at)]
+        return [build_withdrawal(watch, result.baseline_reason or NEW_BASELINE_REASON, basis.at)]
     if not trigger.changes and result.outcome != "changed":
         return []
     old = result.earlier_amount
@@ -80,7 +82,11 @@ def _requests_for_source(
         return []
     # Without a condition, a card depends on the value itself, so any other value replaces it.
     continues = bool(spec.condition and before and (before.holds or spec.test == "drops"))
-    changes = trigger.changes or result.changes or [Change(kind="edited", new=result.reading or "")]
+    changes = (
+        trigger.changes
+        or result.changes
+        or [Change(kind="edited", new=result.reading or "", fields=result.cursor.fields)]
+    )
     draft = build_draft(watch, key, WHOLE_SOURCE_SUBJECT, changes, basis)
     return [draft.model_copy(update={"only_if_open": spec.needs_model or not trigger.changes, "continues": continues})]
 
@@ -116,7 +122,10 @@ def _requests_for_items(watch: Watch, result: CheckResult, basis: ProposalBasis)
     spec = watch.spec
     key = f"check:{basis.check}"
     matched = _group_changes([] if spec.needs_model else result.matched or [], item_subject)
-    requests: list[Draft | Withdrawal] = []
+    requests: list[Draft | Withdrawal] = [
+        build_item_update(watch, f"{key}:{item_subject(item)}", item_subject(item), item, basis)
+        for item in result.card_updates
+    ]
     # Without a model rule, a removed line gets no card, so a line that appears has no card to withdraw.
     outdating = [change for change in result.changes if change.item or change.old or spec.needs_model]
     for subject, changes in _group_changes(outdating, outdated_subject).items():
@@ -131,7 +140,7 @@ def _requests_for_items(watch: Watch, result: CheckResult, basis: ProposalBasis)
             requests.append(update.model_copy(update=options))
         elif subject not in matched:
             last = changes[-1]
-            reason = shorten(f"Gone: {last.old or last.title}" if last.kind == "gone" else last.new or last.title, 300)
+            reason = shorten(_describe_outdating(last, with_title=result.cursor.listing is not None), 300)
             requests.append(
                 Withdrawal(key=f"{key}:{subject}", mandate=watch.id, subject=subject, reason=reason, basis=basis)
             )
@@ -143,6 +152,20 @@ def _requests_for_items(watch: Watch, result: CheckResult, basis: ProposalBasis)
             requests.append(draft.model_copy(update={"key": f"{key}:{subject}", "only_if_open": True}))
         requests.append(draft)
     return requests
+
+
+def _describe_outdating(change: Change, *, with_title: bool) -> str:
+    text = change.old if change.kind == "gone" else change.new
+    text = _with_title(change.title, text) if with_title else text or change.title
+    return f"Gone: {text}" if change.kind == "gone" else text
+
+
+def build_item_update(watch: Watch, key: str, subject: str, item: Change, basis: ProposalBasis) -> Draft:
+    """Build the draft that shows an item's current version on its open card, or replaces a card that needs it."""
+    update = build_draft(watch, key, subject, [item], _basis_with_item(basis, [item]))
+    # Only the model could write the arguments of a new card.
+    replaces = not (watch.spec.then and watch.spec.then.written)
+    return update.model_copy(update={"only_if_open": True, "continues": True, "replaces": replaces})
 
 
 def _group_changes(changes: list[Change], key: Callable[[Change], str]) -> dict[str, list[Change]]:

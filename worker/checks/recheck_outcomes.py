@@ -50,7 +50,9 @@ def decide_recheck(
             return _decide_missing_value(recheck, watch, cursor, failure, now)
         raise
     if check_result.rebaselined:  # a real change may be among the dropped differences
-        return RecheckDecision(recheck.result("false", NEW_BASELINE_REASON), check_soon=True)
+        return RecheckDecision(
+            recheck.result("false", check_result.baseline_reason or NEW_BASELINE_REASON), check_soon=True
+        )
     if recheck.subject == WHOLE_SOURCE_SUBJECT:
         return _decide_whole_source(recheck, watch, cursor, check_result, now)
     decision = _decide_single_item(recheck, watch, cursor, check_result, now)
@@ -165,8 +167,6 @@ def _compare_item(
         return recheck.result("same", reading)
     if condition and not conditions.matching_changes(condition, [current], watch.spec.ignore):
         return recheck.result("false", reading)
-    basis = ProposalBasis(check=watch.checks, at=now, version=watch.version, item=current)
-    update = propose.build_draft(watch, f"recheck:{recheck.proposal}", recheck.subject, [current], basis)
-    return recheck.result(
-        "changed", reading, request=update.model_copy(update={"only_if_open": True, "continues": True})
-    )
+    basis = ProposalBasis(check=watch.checks, at=now, version=watch.version)
+    update = propose.build_item_update(watch, f"recheck:{recheck.proposal}", recheck.subject, current, basis)
+    return recheck.result("changed", reading, request=update)

@@ -18,6 +18,7 @@ class CheckResult:
     items_to_store: list[Item] | None = None
     changes: list[Change] = field(default_factory=list)
     matched: list[Change] | None = None  # the changes that meet the condition, if each is reported separately
+    card_updates: list[Change] = field(default_factory=list)  # items after an edit that only their open cards show
     earlier_amount: Amount | None = None  # set if the amount changed; unlike the stored one, corrected after an upgrade
     feed: str | None = None
     frame: str | None = None
@@ -29,4 +30,5 @@ class CheckResult:
     not_modified: bool = False  # the server returned 304
     document_size: int | None = None  # in bytes, of the document that was compared
     rebaselined: bool = False  # differences were dropped, because an upgrade may have caused them
+    baseline_reason: str | None = None  # why they were dropped, if it was not an upgrade
     secret_urls: tuple[str, ...] = ()  # URLs whose secrets are masked in every field except `items_to_store`

@@ -3,7 +3,7 @@
 import hashlib
 
 import sqlalchemy as sa
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, JsonValue
 from sqlmodel import Session, col, select
 
 from shared.database import Database
@@ -14,6 +14,7 @@ from shared.tables.watches import ItemRow
 from shared.values import Value
 from worker.sources.outline import PageOutline
 from worker.sources.products import Product
+from worker.sources.records import ListPlace
 from worker.sources.versions import READER_VERSION
 
 # Built once: building a statement costs more than running it.
@@ -32,6 +33,15 @@ class Flapping(Value):
     last: AwareDatetime  # the latest flip
     held: int = 0  # the number of flips that were not reported
     changes: list[Change] = []  # the changes of the latest unreported flip
+
+
+class ListState(Value):
+    """What a watch that is read as a list has learned about it."""
+
+    place: ListPlace | None = None
+    value_field: str | None = None
+    show: tuple[str, ...] = ()  # the tool's
+    optional: tuple[str, ...] = ()  # the named fields that an item has lacked
 
 
 class Cursor(Value):
@@ -53,6 +63,9 @@ class Cursor(Value):
     outline: PageOutline | None = None
     doubted_since: AwareDatetime | None = None  # since when checks have failed with `DoubtfulPageError`
     product: Product | None = None  # that the amount is the price of
+    listing: ListState | None = None  # set if the items are stored as records; see `worker.checks.lists`
+    layout: str = ""  # a hash of the tool's `items` and `id` with which they were read
+    fields: dict[str, JsonValue] = {}  # for a card about the whole source: the value of each of `Spec.item_paths`
     pace: int | None = None  # the current interval of an adaptive schedule, in seconds
 
     holds: bool = False  # whether the condition is true

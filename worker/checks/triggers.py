@@ -107,7 +107,9 @@ def _on_more_matches(condition: Condition, result: CheckResult, reading: str, no
 def _changes_to_report(result: CheckResult, words: tuple[str, ...], reading: str) -> list[Change]:
     """Return the changes for an alert, starting with those that contain the condition's words."""
     changes = sorted(result.changes, key=lambda change: not has_any_phrase(f"{change.old} {change.new}", words))
-    return changes or [Change(kind="edited", new=result.cursor.described_amount or reading)]
+    return changes or [
+        Change(kind="edited", new=result.cursor.described_amount or reading, fields=result.cursor.fields)
+    ]
 
 
 def _changed_phrases(condition: Condition, changes: list[Change]) -> str:

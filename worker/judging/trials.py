@@ -14,6 +14,7 @@ from shared.tables.memory import load_memory
 from shared.tables.watches import ChangeRow, Watch, was_ignored
 from shared.text.url_secrets import mask_secrets_of
 from shared.watches import Spec
+from worker.checks import lists
 from worker.checks.conditions import is_met_by
 from worker.checks.propose import action_instructions, change_id
 from worker.checks.state import Cursor, load_items
@@ -48,8 +49,11 @@ def run_trial(
         history = session.exec(latest.limit(MAX_TRIAL_CHANGES)).all()
         recent = select(func.count(col(ChangeRow.check_number).distinct())).where(*conditions)
         changed_checks = session.exec(recent.where(ChangeRow.at > now - MONTH)).one()
+    cursor = Cursor.model_validate_json(watch.cursor or "{}")
     checks = [list(rows) for _, rows in groupby(history, lambda row: row.check_number)]
-    checks = checks[: MAX_TRIAL_CHECKS if spec.needs_model else None] or [_current_items_as_changes(db, watch, now)]
+    checks = checks[: MAX_TRIAL_CHECKS if spec.needs_model else None] or [
+        _current_items_as_changes(db, watch, cursor, spec, now)
+    ]
     passed = [[row.change for row in rows if _passes_filters(spec, row.change)] for rows in checks]
     instructions = action_instructions(spec, llm.config, load_stored_items)
     judge = Judge(db, llm, spec, instructions, memory, Payer(trial.user, watch.id), now)
@@ -107,14 +111,18 @@ def _for_display(change: Change, spec: Spec) -> Change:
     )
 
 
-def _current_items_as_changes(db: Database, watch: Watch, now: datetime) -> list[ChangeRow]:
+def _current_items_as_changes(
+    db: Database, watch: Watch, cursor: Cursor, tried: Spec, now: datetime
+) -> list[ChangeRow]:
     """Return the source's current items as if each had just appeared, for a watch that has no history yet."""
     spec = watch.spec_to_read
     changes = list[Change]()
     items = sorted(load_items(db, watch.id), key=lambda item: (item.marks.get("date", ""), item.id), reverse=True)
     if is_polled(spec):
         changes = list(filter(None, map(load_reader(spec.source).item_to_change, items)))
-    elif Cursor.model_validate_json(watch.cursor or "{}").kind == FeedSource.name:
+    elif cursor.listing and cursor.kind:
+        changes = lists.current_items(cursor, tried, items)
+    elif cursor.kind == FeedSource.name:
         changes = list(map(diff.appeared_change, items))
     return [
         ChangeRow(watch_id=watch.id, check_number=0, at=now, change=change, fate="filtered")

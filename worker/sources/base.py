@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import ClassVar
 
 from shared.reading.amounts import Amount
 from shared.reading.changes import Change, Item
@@ -12,6 +13,7 @@ from shared.reading.errors import SourceError, SourceMissingError
 from shared.watches import Spec
 from worker.sources.outline import PageOutline
 from worker.sources.products import Product
+from worker.sources.records import Listing, ListPlace, NoListError
 from worker.sources.versions import READER_VERSION
 from worker.web.client import Document
 
@@ -41,6 +43,7 @@ class History:
     outline: PageOutline | None = None
     accepts_replacement: bool = False  # a doubtful page has stayed so long that it must be the real one
     reader_version: int = READER_VERSION  # of the release that stored the items and the amount
+    list_place: ListPlace | None = None
 
 
 NO_HISTORY = History()
@@ -97,6 +100,11 @@ def find_ignored_changes(
 
 class Source(ABC):
     name: str  # as in "it is no longer a feed"; stored in cursors
+    # The next four describe its records.
+    has_text_records = False  # whether a record is shown as its `text`, rather than as named fields
+    has_titles = False  # whether such a record also has a `title`; otherwise that is its first line
+    reports_removals = True  # whether a watch without a condition reports an item that goes
+    field_aliases: ClassVar[dict[str, str]] = {}  # other names that people use for the fields of a record
 
     @abstractmethod
     def can_read(self, document: Document) -> bool: ...
@@ -107,6 +115,10 @@ class Source(ABC):
 
         Raise SourceMissingError if `select` finds nothing, and SourceError if the document cannot be used.
         """
+
+    def read_records(self, document: Document, spec: Spec, stored: list[Item], history: History) -> Listing:
+        """Read a document as a list, or raise SourceError. `stored` has the `own_items` of the last listing."""
+        raise NoListError(f"it is a {self.name}, which has no items to filter, list or show.")
 
     @abstractmethod
     def compare(self, stored: list[Item], result: ReadResult, spec: Spec, history: History = NO_HISTORY) -> Comparison:

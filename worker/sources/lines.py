@@ -14,6 +14,8 @@ from itertools import chain, filterfalse, islice
 from typing import Any
 from zlib import crc32
 
+from pydantic import JsonValue
+
 from shared.reading.alignment import align, find_gaps
 from shared.reading.changes import Change, Item
 from shared.reading.clock import Clock
@@ -40,6 +42,8 @@ from shared.reading.times import find_times, mask_times
 from shared.watches import Spec
 from worker.sources.base import NO_HISTORY, Comparison, History, ReadResult, Source, item_text
 from worker.sources.collector import ChangeCollector
+from worker.sources.records import LINK_FIELD, TEXT_FIELD, Listing, NoListError
+from worker.web.client import Document
 
 MAX_DIFF_LINES = 100_000
 _AVERAGE_CHUNK_LINES = 16
@@ -48,6 +52,7 @@ _MAX_CHUNK_LINES = 64
 MAX_GONE_HASHES = 20_000
 _MAX_STAMP_SEARCH = 100  # among more new lines than this, a stamp does no harm
 
+_URL = re.compile(r"https?://[^\s<>]*[^\s<>.,;:)]")
 _CUT_MARK = re.compile("^…|…$")
 _WORD = re.compile(r"[^\W\d_]{2,}")
 
@@ -61,6 +66,17 @@ def result_from_lines(lines: list[str], part_sizes: Sequence[int] = (), **fields
 
 
 class LineSource(Source):
+    has_text_records = True
+
+    def read_records(self, document: Document, spec: Spec, stored: list[Item], history: History) -> Listing:
+        """Each line is a record, with the first address in it as its link."""
+        items = self.read(document, spec.model_copy(update={"condition": None, "by": None}), history).items
+        if not any(item.id == "text" for item in items):
+            raise NoListError("it has no text, so it has no items to filter, list or show.")
+        lines = ((line, _URL.search(line)) for line in stored_lines(items, "text"))
+        records: list[JsonValue] = [{TEXT_FIELD: line, LINK_FIELD: url[0] if url else ""} for line, url in lines]
+        return Listing(records, likely_ids=((TEXT_FIELD,),), columns=(TEXT_FIELD, LINK_FIELD))
+
     def compare(self, stored: list[Item], result: ReadResult, spec: Spec, history: History = NO_HISTORY) -> Comparison:
         if not stored:
             return Comparison([], result.items)

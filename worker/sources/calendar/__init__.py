@@ -17,8 +17,10 @@ from worker.sources.calendar.diff import REMOVED, CalendarDiff, appeared_change
 from worker.sources.calendar.entries import calendar_name, event_items, unfolded_text
 from worker.sources.calendar.events import parse_event
 from worker.sources.calendar.filters import hiding_rule, searched_text
+from worker.sources.calendar.records import COLUMNS, FIELD_ALIASES, event_record
 from worker.sources.calendar.upgrade import events_stored_as_text
 from worker.sources.plain_text import reject_clauses
+from worker.sources.records import Listing, TrackedEntries, without_filters
 from worker.web.client import Document
 
 _START = re.compile(rb"[\xef\xbb\xbf\xff\xfe\s]*BEGIN:VCALENDAR\s", re.I)
@@ -26,6 +28,9 @@ _START = re.compile(rb"[\xef\xbb\xbf\xff\xfe\s]*BEGIN:VCALENDAR\s", re.I)
 
 class CalendarSource(Source):
     name = "calendar"
+    has_text_records = True
+    has_titles = True
+    field_aliases = FIELD_ALIASES
 
     def can_read(self, document: Document) -> bool:
         # A list of free and busy times has no events, and is read as text.
@@ -39,6 +44,21 @@ class CalendarSource(Source):
         items = event_items(text)
         name = shorten(calendar_name(text), 100) or "A calendar"
         return ReadResult(items, f"{name}, {pluralise(len(items), 'event')}.")
+
+    def read_records(self, document: Document, spec: Spec, stored: list[Item], history: History) -> Listing:
+        reading = self.read(document, spec, history)
+        spec = without_filters(spec)
+        comparison = self.compare(stored, reading, spec, history)
+        items = comparison.items_to_store
+        ids = [item.id for item in items]
+        removed = {change.item for change in comparison.changes if change.kind == "gone"}
+        past = {item.id for item in stored} - removed - set(ids)
+        return Listing(
+            [event_record(parse_event(item, ZoneInfo(spec.zone)), spec) for item in items],
+            columns=COLUMNS,
+            tracked=TrackedEntries(ids, comparison.changes, past),
+            own_items=items,
+        )
 
     def compare(self, stored: list[Item], result: ReadResult, spec: Spec, history: History = NO_HISTORY) -> Comparison:
         if any(item.id == "text" for item in stored):

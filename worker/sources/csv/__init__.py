@@ -25,7 +25,7 @@ from worker.sources.base import (
 from worker.sources.csv.compare import compare_tables
 from worker.sources.csv.diff import COLUMNS_TITLE, still_has_edit
 from worker.sources.csv.header import agree_on_header
-from worker.sources.csv.pairing import find_key_columns
+from worker.sources.csv.pairing import find_key_columns, key_candidates
 from worker.sources.csv.parsing import parse_table
 from worker.sources.csv.rows import (
     columns_named,
@@ -39,6 +39,7 @@ from worker.sources.csv.rows import (
 from worker.sources.csv.table import CELL_SEPARATOR, Table
 from worker.sources.csv.upgrade import comparable_with
 from worker.sources.plain_text import document_text, is_text, read_amount, reject_clauses, reject_empty_or_error
+from worker.sources.records import Listing
 from worker.web.client import Document
 
 _MEDIA_TYPE = re.compile(r"[/-](?:csv|tsv|(?:comma|tab)-separated-values)$|^application/vnd\.ms-excel$")
@@ -54,14 +55,7 @@ class CsvSource(Source):
         return is_labelled_csv and is_text(document)
 
     def read(self, document: Document, spec: Spec, history: History = NO_HISTORY) -> ReadResult:
-        text = document_text(document)
-        if len(text) < 1000 and not re.search(r"\w[,;\t]\w|[,;\t].*\n.*[,;\t]", text):
-            reject_empty_or_error(normalize_lines(text), spec)
-        reject_clauses(spec, self.name, "with links")
-        table = parse_table(text, spec)
-        for wanted in filter(None, (spec.select, spec.by)):
-            if not columns_named(wanted, table.columns):
-                raise SourceMissingError(f"it has no column “{wanted}”, only {shorten(', '.join(table.columns), 300)}.")
+        table = self._read_table(document, spec)
         items = [_table_item(table)]
         columns = columns_named(spec.select, table.columns) or table.columns
         summary = f"{pluralise(len(table.rows), 'row')} of {', '.join(columns)}"
@@ -70,6 +64,31 @@ class CsvSource(Source):
             cells = "\n".join(table.rows[:100]).replace(CELL_SEPARATOR, "\n")
             amount = read_amount("\n".join(_row_values(table, spec)), spec, history, context=cells)
         return ReadResult(items, amount.written if amount else summary, amount)
+
+    def read_records(self, document: Document, spec: Spec, stored: list[Item], history: History) -> Listing:
+        table = self._read_table(document, spec)
+        if stored:
+            table = agree_on_header(_load_table(stored), table, spec)[1]
+        rows = without_footer(watched_rows(table, table.columns, spec.model_copy(update={"ignore": ()})), table)
+        columns = table.columns
+        return Listing(
+            [{name: row.get(name, "") for name in columns} for row in rows],
+            likely_ids=tuple(map(tuple, key_candidates(columns))),
+            value_field=next(iter(columns_named(spec.select, columns)), None),
+            columns=tuple(columns),
+            own_items=[_table_item(table)],
+        )
+
+    def _read_table(self, document: Document, spec: Spec) -> Table:
+        text = document_text(document)
+        if len(text) < 1000 and not re.search(r"\w[,;\t]\w|[,;\t].*\n.*[,;\t]", text):
+            reject_empty_or_error(normalize_lines(text), spec)
+        reject_clauses(spec, self.name, "with links")
+        table = parse_table(text, spec)
+        for wanted in filter(None, (spec.select, spec.by)):
+            if not columns_named(wanted, table.columns):
+                raise SourceMissingError(f"it has no column “{wanted}”, only {shorten(', '.join(table.columns), 300)}.")
+        return table
 
     def compare(self, stored: list[Item], result: ReadResult, spec: Spec, history: History = NO_HISTORY) -> Comparison:
         if not stored:

@@ -13,11 +13,15 @@ _MAX_CANDIDATES = 5  # old rows that are tried for each new row
 
 def find_key_columns(columns: list[str], old: list[Row], new: list[Row]) -> list[str]:
     """Return the columns that identify a row: one that is named like an id, or else the first few."""
-    candidates = [[name] for name in columns if ID_COLUMN_NAME.search(name)][:3] + [columns[:n] for n in (1, 2, 3)]
-    for key in candidates:
-        if len(key) < len(columns) and all(len(set(map(_key_getter(key), rows))) == len(rows) for rows in (old, new)):
+    for key in key_candidates(columns):
+        if all(len(set(map(_key_getter(key), rows))) == len(rows) for rows in (old, new)):
             return key
     return []
+
+
+def key_candidates(columns: list[str]) -> list[list[str]]:
+    candidates = [[name] for name in columns if ID_COLUMN_NAME.search(name)][:3] + [columns[:n] for n in (1, 2, 3)]
+    return [key for key in candidates if len(key) < len(columns)]
 
 
 def find_partial_key(columns: list[str], key: list[str], rows: list[Row]) -> str | None:

@@ -16,37 +16,54 @@ from shared.reading.html_text import remove_markup, unescape_entities
 from shared.reading.matching import ignore_rule_for_item, remove_ignored_parts
 from shared.text import pluralise, shorten
 from shared.watches import Spec
-from worker.sources.base import MAX_IGNORED_CHANGES, NO_HISTORY, Comparison, History, ReadResult, Source
-from worker.sources.feed import diff
-from worker.sources.feed.entries import items_from_feed
+from worker.sources.base import MAX_IGNORED_CHANGES, NO_HISTORY, Comparison, History, ReadResult, Source, item_text
+from worker.sources.feed import diff, records
+from worker.sources.feed.entries import ParsedFeed, items_from_feed, items_with_entries
 from worker.sources.feed.generator_errors import raise_if_generator_error
 from worker.sources.feed.identity import match_entries
 from worker.sources.feed.parsing import is_json_feed, is_xml_feed, parse_feed_tree, read_json_feed, read_xml_feed
 from worker.sources.feed.status import StatusItems
+from worker.sources.records import Listing, TrackedEntries, without_filters
 from worker.web.client import Document
 
+_ORDER_ID = "order"  # for a list: the item that has the ids of the entries, in the feed's order
 _PART_OF_ADDRESS = re.compile(r"[/=]|\w\.[a-z]{2}")
 
 
 class FeedSource(Source):
     name = "feed"
+    has_text_records = True
+    has_titles = True
+    reports_removals = False
+    field_aliases = records.FIELD_ALIASES
 
     def can_read(self, document: Document) -> bool:
         return is_xml_feed(document) or is_json_feed(document)
 
     def read(self, document: Document, spec: Spec, history: History = NO_HISTORY) -> ReadResult:
-        if spec.select or spec.is_numeric:
-            reason = "select does not apply" if spec.select else "there is no single number to compare"
-            advice = 'To filter its items, use when contains "…" or ignore "…".'
-            raise SourceError(f"it is a feed, so {reason}. {advice}", permanent=True)
-        as_json = not is_xml_feed(document) and is_json_feed(document)
-        feed = read_json_feed(document) if as_json else read_xml_feed(parse_feed_tree(document), document.url)
+        feed = _parse_feed(document, spec)
         items = items_from_feed(feed)
         summary = f"{shorten(feed.title, 100) or 'A feed'}, {pluralise(len(items), 'item')}."
         if items:
             latest = max(items, key=lambda item: item.marks.get("date", "").partition("?")[0])
             summary += f" Latest: {diff.headline(latest)}"
         return ReadResult(items, summary)
+
+    def read_records(self, document: Document, spec: Spec, stored: list[Item], history: History) -> Listing:
+        entries = items_with_entries(_parse_feed(document, spec))
+        earlier = item_text(stored, _ORDER_ID).split()
+        stored = [item for item in stored if item.id != _ORDER_ID]
+        reading = ReadResult([item for item, _ in entries], "")
+        comparison = self.compare(stored, reading, without_filters(spec), history)
+        ids = [item.id for item in comparison.items_to_store[: len(entries)]]
+        returned = {item.id for item in stored if "left" in item.marks}.intersection(ids)
+        return Listing(
+            [records.entry_record(entry, item) for item, entry in entries],
+            columns=records.COLUMNS,
+            tracked=TrackedEntries(ids, comparison.changes, records.find_scrolled_out(earlier, stored, ids), returned),
+            own_items=[*comparison.items_to_store, Item(id=_ORDER_ID, text=" ".join(ids))],
+            remark=comparison.remark,
+        )
 
     def compare(self, stored: list[Item], result: ReadResult, spec: Spec, history: History = NO_HISTORY) -> Comparison:
         stored = diff.sort_latest_first(stored)
@@ -127,6 +144,15 @@ class FeedSource(Source):
 
     def is_itemised(self, spec: Spec) -> bool:
         return True
+
+
+def _parse_feed(document: Document, spec: Spec) -> ParsedFeed:
+    if spec.select or spec.is_numeric:
+        reason = "select does not apply" if spec.select else "there is no single number to compare"
+        advice = 'To filter its items, use when contains "…" or ignore "…".'
+        raise SourceError(f"it is a feed, so {reason}. {advice}", permanent=True)
+    as_json = not is_xml_feed(document) and is_json_feed(document)
+    return read_json_feed(document) if as_json else read_xml_feed(parse_feed_tree(document), document.url)
 
 
 def _title_and_text(item: Item) -> str:

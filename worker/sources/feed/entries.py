@@ -29,7 +29,8 @@ class FeedEntry(NamedTuple):
     title: str
     text: str
     date: str  # as written
-    labels: list[str]  # its categories and authors
+    categories: list[str]
+    authors: list[str]
 
 
 class ParsedFeed(NamedTuple):
@@ -67,9 +68,15 @@ def short_hash(text: str) -> str:
 
 def items_from_feed(feed: ParsedFeed) -> list[Item]:
     """Convert a feed's entries to items with provisional ids. An entry that is listed twice counts once."""
+    return [item for item, _ in items_with_entries(feed)]
+
+
+def items_with_entries(feed: ParsedFeed) -> list[tuple[Item, FeedEntry]]:
     home = normalize_link(strip_tracking(feed.home))
-    items = (_item_from_entry(entry, home) for entry in feed.entries if entry.title or entry.text or entry.link)
-    return list({item.id: item for item in items}.values())
+    pairs = (
+        (_item_from_entry(entry, home), entry) for entry in feed.entries if entry.title or entry.text or entry.link
+    )
+    return list({item.id: (item, entry) for item, entry in pairs}.values())
 
 
 def stable_text_hash(item: Item) -> str:
@@ -93,7 +100,7 @@ def _item_from_entry(entry: FeedEntry, home: str) -> Item:
     # The rest of a long title must stay searchable.
     text = entry.text if len(entry.title) <= _MAX_TITLE_LENGTH else f"{entry.title}\n{entry.text}".strip()
     id_ = short_hash("\n".join([*marks.values(), text]))
-    marks["labels"] = "\n".join(sorted(set(entry.labels) - {""}))[:_MAX_LABELS_LENGTH]
+    marks["labels"] = "\n".join(sorted({*entry.categories, *entry.authors} - {""}))[:_MAX_LABELS_LENGTH]
     return Item(id=id_, text=text, marks={name: mark for name, mark in marks.items() if mark})
 
 

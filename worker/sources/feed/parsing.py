@@ -34,7 +34,8 @@ _RECOVERED_NAME = re.compile(r"<name>([^<]*)")  # in a malformed feed, a field's
 
 _JSON_FEED_VERSION = re.compile(rb'"version"\s*:\s*"https?:\\?/\\?/jsonfeed\.org')
 _DATE_FIELDS = ("pubdate", "published", "issued", ":date", ":published", "updated", "modified", ":updated")
-_LABEL_FIELDS = ("category", ":category", ":subject", ":keywords", "author", ":author", ":creator")
+_CATEGORY_FIELDS = ("category", ":category", ":subject", ":keywords")
+_AUTHOR_FIELDS = ("author", ":author", ":creator")
 
 
 def is_xml_feed(document: Document) -> bool:
@@ -113,7 +114,8 @@ def read_json_feed(document: Document) -> ParsedFeed:
                 or strip_html(_json_string(item, "content_html")),
             ),
             date=_json_string(item, "date_published") or _json_string(item, "date_modified"),
-            labels=_json_labels(item),
+            categories=_json_labels(item, "tags"),
+            authors=_json_labels(item, "authors", "author"),
         )
         for item in items
         if isinstance(item, dict)
@@ -159,8 +161,12 @@ class _XmlFields:
             self.title(),
             text,
             self._first_value(_raw_text, *_DATE_FIELDS),
-            [label for name in _LABEL_FIELDS for field in self._by_name.get(name, ()) for label in _read_labels(field)],
+            self._labels(_CATEGORY_FIELDS),
+            self._labels(_AUTHOR_FIELDS),
         )
+
+    def _labels(self, names: tuple[str, ...]) -> list[str]:
+        return [label for name in names for field in self._by_name.get(name, ()) for label in _read_labels(field)]
 
     def title(self) -> str:
         return self._first_value(_read_title, "title", ":title")
@@ -250,8 +256,8 @@ def _join_summary_and_content(summary: str, content: str) -> str:
     return f"{summary}\n{content}"
 
 
-def _json_labels(item: dict[str, JsonValue]) -> list[str]:
-    fields = (item.get(name) for name in ("tags", "authors", "author"))
+def _json_labels(item: dict[str, JsonValue], *keys: str) -> list[str]:
+    fields = map(item.get, keys)
     values = (value for field in fields for value in (field if isinstance(field, list) else [field]))
     names = (value.get("name") if isinstance(value, dict) else value for value in values)
     return [strip_title_html(name) for name in names if isinstance(name, str)]

@@ -2,7 +2,7 @@
 
 `parsing` reads the document and `paths` applies `select`, with `filters`. `envelopes` knows what servers wrap around
 their data, and `ignore_rules` drops what is ignored. `diff` finds the changes, using `elements` to pair list elements
-and `display` to format values.
+and `display` to format values. `records` finds the list that `where` and the other list clauses apply to.
 """
 
 import json
@@ -55,7 +55,9 @@ from worker.sources.json.envelopes import (
 from worker.sources.json.ignore_rules import drop_ignored, mark_ignored_by
 from worker.sources.json.parsing import JsonValue, dump_canonical, is_json, load_canonical, parse_json
 from worker.sources.json.paths import base_path, parse_path, select_value, selection_steps
+from worker.sources.json.records import read_json_records
 from worker.sources.plain_text import settle
+from worker.sources.records import Listing
 from worker.web.client import Document
 
 _DECIMAL = re.compile(r"[+-]?[0-9]{1,100}(?:\.[0-9]{1,100})?(?:[eE][+-]?[0-9]{1,2})?")
@@ -92,6 +94,9 @@ class JsonSource(Source):
         return ReadResult(
             [Item(id="value", text=dump_canonical(value)), *_path_items(root, value, spec)], _summarize(value), amount
         )
+
+    def read_records(self, document: Document, spec: Spec, stored: list[Item], history: History) -> Listing:
+        return read_json_records(document, spec, history.list_place)
 
     def compare(self, stored: list[Item], result: ReadResult, spec: Spec, history: History = NO_HISTORY) -> Comparison:
         before = item_text(stored, "value")

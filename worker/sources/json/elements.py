@@ -86,10 +86,10 @@ def guess_id_field(path: str, versions: list[list[JsonValue]], *, strict: bool =
     if not isinstance(first, dict):
         return None
     list_name = path.rpartition(".")[2]
-    fields = _candidate_id_fields(tuple(first), list_name, strict)
+    fields = candidate_id_fields(tuple(first), list_name, strict)
     for wrapper in () if strict else _RECORD_WRAPPERS:
         if isinstance(record := first.get(wrapper), dict):
-            fields += tuple(field_path(wrapper, key) for key in _candidate_id_fields(tuple(record), list_name, strict))
+            fields += tuple(field_path(wrapper, key) for key in candidate_id_fields(tuple(record), list_name, strict))
     return next((field for field in fields if all(_is_unique_field(field, elements) for elements in versions)), None)
 
 
@@ -115,7 +115,7 @@ def _without_stamps(value: JsonValue) -> JsonValue:
 
 
 @lru_cache(maxsize=256)  # the many small lists in a document mostly have the same keys
-def _candidate_id_fields(keys: tuple[str, ...], list_name: str, strict: bool) -> tuple[str, ...]:
+def candidate_id_fields(keys: tuple[str, ...], list_name: str, strict: bool) -> tuple[str, ...]:
     singular = list_name.lower().removesuffix("s")
     fields = [key for name in (*_ID_FIELDS, f"{singular}_id", f"{singular}id") for key in keys if key.lower() == name]
     if not strict:

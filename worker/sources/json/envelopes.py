@@ -118,6 +118,19 @@ def error_response_message(value: JsonValue) -> str | None:
     return shorten(format_as_lines(non_empty, 6).replace("\n", ", "), 200) if failed else None
 
 
+def failure_message(value: JsonValue) -> str | None:
+    """Return what a document says about a failure, even if it also has data."""
+    if not isinstance(value, dict):
+        return None
+    return error_response_message(
+        {
+            key: child
+            for key, child in value.items()
+            if _normalize_key(key) in (*_ERROR_KEYS, *_MESSAGE_KEYS, "success", "ok", "status")
+        }
+    )
+
+
 def has_error_field(value: JsonValue) -> bool:
     """Return whether an object has a non-empty error field. A count, as in `"errors": 3`, is data and not an error."""
     fields = value.items() if isinstance(value, dict) else ()

@@ -3,7 +3,8 @@
 `reading` runs the steps. `selectors` finds `select`. `stylesheets`, `concealed_text`, `annotations` and `visible_text`
 turn what a visitor sees into lines, and `surroundings` tells the content from menus, footers and `popups`, which
 `regions` keeps out of the comparison. `block_pages` rejects bot checks, sign-in pages and the like by their wording,
-and `replaced_pages` by what is known of the page. For a numeric condition, `prices` finds the price.
+and `replaced_pages` by what is known of the page. For a numeric condition, `prices` finds the price, and for a
+list, `records` finds its items.
 """
 
 import re
@@ -15,9 +16,11 @@ from worker.sources.base import NO_HISTORY, Comparison, History, ReadResult
 from worker.sources.lines import LineSource, stored_lines
 from worker.sources.page.annotations import text_for_equality, text_for_phrases
 from worker.sources.page.reading import read_page, read_plain_text
+from worker.sources.page.records import FIELD_ALIASES, read_page_records
 from worker.sources.page.regions import infer_surroundings, separate_content
 from worker.sources.page.replaced_pages import reject_passing_error
 from worker.sources.plain_text import document_text
+from worker.sources.records import Listing
 from worker.web.client import Document
 
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
@@ -34,6 +37,7 @@ _BINARY = re.compile("[\x00-\x08]")
 
 class PageSource(LineSource):
     name = "page"
+    field_aliases = FIELD_ALIASES
 
     def can_read(self, document: Document) -> bool:
         start = document_text(Document(document.url, headers=document.headers, body=document.body[:4096]))
@@ -46,6 +50,9 @@ class PageSource(LineSource):
 
     def read(self, document: Document, spec: Spec, history: History = NO_HISTORY) -> ReadResult:
         return read_page(document, spec, history)
+
+    def read_records(self, document: Document, spec: Spec, stored: list[Item], history: History) -> Listing:
+        return read_page_records(document, spec, history)
 
     def compare(self, stored: list[Item], result: ReadResult, spec: Spec, history: History = NO_HISTORY) -> Comparison:
         if not stored or spec.select or spec.whole_page or spec.condition:

@@ -4,6 +4,7 @@ These are the label of an icon, a disabled button, a ticked box, and the file be
 """
 
 import re
+from collections.abc import Iterator
 from urllib.parse import unquote
 
 from selectolax.lexbor import LexborNode
@@ -56,11 +57,17 @@ def insert_file_names(root: LexborNode) -> None:
 
 
 def insert_link_urls(root: LexborNode, base: str) -> None:
+    for link, url in followable_links(root, base):
+        link.insert_child(f" ({url}) ")
+
+
+def followable_links(root: LexborNode, base: str) -> Iterator[tuple[LexborNode, str]]:
+    """Yield each link that leads to another address, with that address."""
     for link in root.css("a[href]"):
         target = link.attrs.sget("href").strip()
         # Cloudflare encodes email addresses with a new key on each visit.
         if not target.lower().startswith(("#", "javascript:", "data:")) and "/email-protection#" not in target:
-            link.insert_child(f" ({absolute_url(target, base)}) ")
+            yield link, absolute_url(target, base)
 
 
 def has_file_note(text: str) -> bool:

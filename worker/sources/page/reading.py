@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode, SelectolaxError
 
@@ -14,7 +15,7 @@ from worker.sources.lines import result_from_lines
 from worker.sources.page.annotations import insert_file_names, insert_link_urls, insert_state_notes
 from worker.sources.page.block_pages import browser_hint, is_loading_placeholder, reject_blank_page, reject_block_page
 from worker.sources.page.concealed_text import find_folded_panels, uncover_text
-from worker.sources.page.head import read_head
+from worker.sources.page.head import PageHead, read_head
 from worker.sources.page.nodes import ancestor_finder
 from worker.sources.page.prices import read_price
 from worker.sources.page.regions import result_from_sections
@@ -33,7 +34,7 @@ from worker.sources.page.selectors import (
     select_parts,
     visible_parts,
 )
-from worker.sources.page.structured_data import find_offer
+from worker.sources.page.structured_data import Offer, find_offer
 from worker.sources.page.stylesheets import find_hidden_by_styles
 from worker.sources.page.surroundings import Section, split_page
 from worker.sources.page.view import PageView
@@ -44,17 +45,27 @@ from worker.web.client import Document
 _SELF_CLOSED = re.compile(r"<(?!br\b)([a-z]\w*+)([^<>]*+)(?<=/)>")
 
 
-def read_page(document: Document, spec: Spec, history: History) -> ReadResult:
+class OpenedPage(NamedTuple):
+    view: PageView
+    head: PageHead
+    matched: list[SelectedPart]  # what `select` matches
+    parts: list[SelectedPart]  # those of them that are visible
+    offer: Offer | None
+
+
+def open_page(document: Document, spec: Spec, history: History, *, as_list: bool = False) -> OpenedPage:
+    """Parse a page and remove what is hidden. Raise SourceError if it is not the real page."""
+    reads_price = spec.is_numeric and not as_list
     html, root = _parse_page(document)
     head = read_head(root, document.url)
     matched = select_parts(spec.select, root) if spec.select else []
-    offer = find_offer(root, document.url, head.title) if spec.is_numeric else None
+    offer = find_offer(root, document.url, head.title) if reads_price else None
     _strip_hidden_by_styles(root, find_hidden_by_styles(root, head.styles, html), matched, spec)
     uncover_text(root, head.title, runs_scripts=spec.browser)
-    if not spec.is_numeric:
+    if not reads_price:
         insert_state_notes(root)
     strip_hidden(root)
-    if not (spec.links or spec.is_numeric):
+    if not (spec.links or reads_price or as_list):
         insert_file_names(root)
     response = Document(document.url, document.status, document.headers)
     view = PageView(spec, response, html, root, head.title)
@@ -64,8 +75,14 @@ def read_page(document: Document, spec: Spec, history: History) -> ReadResult:
     has_stated_price = offer and offer.amount and not spec.select
     if not has_stated_price and not any(isinstance(part, SelectedText) and part.value for part in parts):
         reject_blank_page(view, head.frame)
-    if not spec.is_numeric:
+    if not reads_price:
         reject_replaced_page(view, history)
+    return OpenedPage(view, head, matched, parts, offer)
+
+
+def read_page(document: Document, spec: Spec, history: History) -> ReadResult:
+    view, head, matched, parts, offer = open_page(document, spec, history)
+    root = view.root
     awaited = [line for part in lines_by_part(parts, head.base) for line in part] if spec.test == "gone" else []
     outline = outline_of(view, awaited, history.outline)
     elements = [part for part in parts if isinstance(part, LexborNode)]

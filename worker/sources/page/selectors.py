@@ -85,8 +85,12 @@ def is_empty_list(part: SelectedPart, *, new_only: bool) -> bool:
     """Return whether an element without text is an empty list, as opposed to content that has not loaded."""
     if isinstance(part, SelectedText) or is_loading(part):
         return False
-    names = " ".join(part.attrs.sget(name) for name in ("id", "class", "role"))
-    return new_only or part.tag in _LIST_TAGS or bool(_LIST_NAME.search(names) and "price" not in names.lower())
+    return new_only or part.tag in _LIST_TAGS or has_list_name(part)
+
+
+def has_list_name(node: LexborNode) -> bool:
+    names = " ".join(node.attrs.sget(name) for name in ("id", "class", "role"))
+    return bool(_LIST_NAME.search(names) and "price" not in names.lower())
 
 
 def is_loading(node: LexborNode) -> bool:

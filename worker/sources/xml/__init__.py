@@ -16,9 +16,11 @@ from shared.watches import Spec
 from worker.sources.base import MAX_IGNORED_CHANGES, NO_HISTORY, Comparison, History, ReadResult
 from worker.sources.lines import result_from_lines, stored_lines
 from worker.sources.plain_text import document_text, read_amount, reject_clauses, reject_empty_or_error
+from worker.sources.records import Listing, named_fields
 from worker.sources.text import TextSource, compare_line_lists
 from worker.sources.xml.diff import compare_trees
 from worker.sources.xml.elements import element_lines, iter_lines, parse_xml
+from worker.sources.xml.records import read_xml_records
 from worker.sources.xml.selection import plain_value, select_values
 from worker.web.client import Document
 
@@ -31,6 +33,7 @@ _ROOT_ELEMENT = re.compile(r"<(?!(?:div|p|center|table|details|pre|h\d)\b)([A-Za
 
 class XmlSource(TextSource):
     name = "XML file"
+    has_text_records = False
 
     def can_read(self, document: Document) -> bool:
         start = document_text(replace(document, body=document.body[:4096])).lstrip()
@@ -54,6 +57,10 @@ class XmlSource(TextSource):
         reject_empty_or_error(lines, spec)
         result = result_from_lines(lines, amount=read_amount("\n".join(lines), spec, history))
         return result if needs_lines else replace(result, items=[Item(id="xml", text=text)])
+
+    def read_records(self, document: Document, spec: Spec, stored: list[Item], history: History) -> Listing:
+        root = parse_xml(document_text(document).strip())
+        return read_xml_records(root, spec.select, named_fields(spec, document), history.list_place)
 
     def compare(self, stored: list[Item], result: ReadResult, spec: Spec, history: History = NO_HISTORY) -> Comparison:
         if not stored or spec.new_only:

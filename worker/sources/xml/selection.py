@@ -24,7 +24,20 @@ class SelectedValue(NamedTuple):
 
 
 def select_values(root: Element, select: str) -> list[SelectedValue]:
-    """Return the text of each match. A bare name matches at any depth."""
+    """Return the text of each match."""
+    records: dict[Element, str] = {}
+    values = [
+        SelectedValue(text, _record_of(match, records))
+        for match in select_matches(root, select)
+        if (text := plain_value(_match_text(match)))
+    ]
+    if not values:
+        raise SourceMissingError(f"“{select}” matches no value in the XML.")
+    return values
+
+
+def select_matches(root: Element, select: str) -> list[object]:
+    """Return the elements or values that XPath finds. A bare name matches at any depth."""
     path = re.sub(r"^\s*xpath[12]?:", "", select).strip()
     if _CSS_PATH.fullmatch(path):
         path = re.sub(r"\s*>\s*", "/", path)
@@ -35,15 +48,7 @@ def select_values(root: Element, select: str) -> list[SelectedValue]:
         result = root.getroottree().xpath(path, namespaces=namespaces)
     except (etree.XPathError, ValueError) as error:
         raise SourceError(f"“{select}” is not a valid XPath expression ({error}).", permanent=True) from None
-    records: dict[Element, str] = {}
-    values = [
-        SelectedValue(text, _record_of(match, records))
-        for match in (result if isinstance(result, list) else [result])
-        if (text := plain_value(_match_text(match)))
-    ]
-    if not values:
-        raise SourceMissingError(f"“{select}” matches no value in the XML.")
-    return values
+    return list(result) if isinstance(result, list) else [result]
 
 
 def plain_value(value: str) -> str:

@@ -1,0 +1,220 @@
+"""How one watch sees the records of its list: which of them count, and how their changes read."""
+
+from collections.abc import Iterable
+from os.path import commonprefix
+
+from pydantic import JsonValue
+
+from shared.fields import as_text, find_values, get_value
+from shared.reading.changes import Change, as_noise
+from shared.reading.clock import Clock
+from shared.reading.matching import remove_ignored_parts
+from shared.templates import placeholders_in
+from shared.text import shorten
+from shared.values import hash_of
+from shared.watches import Spec
+from worker.checks import conditions
+from worker.checks.lists import display
+from worker.checks.lists.display import Lines
+from worker.checks.lists.ignoring import IgnoreRules
+from worker.checks.lists.missing_fields import item_values
+from worker.checks.lists.records import Record
+from worker.checks.state import ListState
+from worker.sources.base import Source
+from worker.sources.json.times import is_time_noise_field
+from worker.sources.records import LINK_FIELD, TEXT_FIELD, VALUE_FIELD
+
+USED_VALUES_FACT = "uses"  # the key in `Change.facts` for a hash of the values that the watch's action uses
+MAX_TITLE_LENGTH = 300
+MAX_SUMMARY_VALUE_LENGTH = 200
+_EXCERPT_CONTEXT = 40  # characters that are shown before the first difference in a long value
+_EMPTY = "(empty)"
+
+
+class ListView:
+    def __init__(self, spec: Spec, source: Source, state: ListState, records: Iterable[Record]) -> None:
+        self._spec = spec
+        self._source = source
+        self._state = state
+        self.has_text_records = source.has_text_records
+        self._show = spec.show or state.show
+        self._item_paths = spec.item_paths
+        path = ".".join(filter(None, (spec.select, state.place.path if state.place else "")))
+        self.rules = IgnoreRules(spec.ignore, map(self.fields_of, records), path)
+
+    def fields_of(self, record: Record) -> JsonValue:
+        """Return a record's fields, also under their other names."""
+        fields = record.fields
+        if not (self._source.field_aliases and isinstance(fields, dict)):
+            return fields
+        return fields | {
+            alias: fields[name]
+            for alias, name in self._source.field_aliases.items()
+            if alias not in fields and name in fields
+        }
+
+    def matches(self, record: Record) -> bool:
+        """Return whether a record meets `where` and `when contains`."""
+        spec = self._spec
+        if spec.where and not spec.where.holds_for(self.fields_of(record)):
+            return False
+        if spec.condition and spec.test == "contains":
+            return conditions.holds_for_text(spec.condition, self.searched_text(record))
+        return True
+
+    def searched_text(self, record: Record) -> str:
+        if field := self._state.value_field:
+            texts = [display.format_value(get_value(record.fields, field))]
+        else:
+            hidden = LINK_FIELD if self.has_text_records else None
+            texts = [
+                f"{path}: {as_text(value)}" if not self.has_text_records else as_text(value)
+                for path, value in display.flatten(record.fields)
+                if path != hidden and not self.rules.rule_for_field(path)
+            ]
+        return remove_ignored_parts("\n".join(texts), self._spec.ignore)
+
+    def compared_value(self, record: Record) -> JsonValue:
+        """Return the value that `when is` or `when above` tests."""
+        return get_value(self.fields_of(record), self.compared_field(record) or "")
+
+    def compared_field(self, record: Record) -> str | None:
+        if self._state.value_field or len(self._spec.show) == 1:
+            return self._state.value_field or self._spec.show[0]
+        usual = TEXT_FIELD if self.has_text_records else VALUE_FIELD
+        return usual if find_values(record.fields, usual) else None
+
+    def appeared(self, record: Record) -> Change:
+        title, lines = self._describe(record)
+        # A call gets values whole, and with `show` also the field that is the title.
+        shown = display.shown_fields(self.fields_of(record), self._show)
+        whole = _bare_if_single(shown) if shown else display.format_lines(lines) or title
+        if not (shown or self.has_text_records):
+            lines = {name: shorten(" ".join(text.split()), MAX_SUMMARY_VALUE_LENGTH) for name, text in lines.items()}
+        then = self._spec.then
+        new = display.format_lines(lines)
+        if then and not then.tool and shown:
+            whole = new
+        change = Change(
+            kind="appeared",
+            title=shorten(title, MAX_TITLE_LENGTH),
+            new=new,
+            link=self._link_of(record),
+            item=record.id,
+            fields=item_values(self.fields_of(record), self._item_paths),
+            uncut=("", whole) if then and (then.tool or new) and whole != new else None,
+            whole=self.searched_text(record) if self._spec.test == "contains" else "",
+        )
+        return (
+            change.model_copy(update={"facts": {USED_VALUES_FACT: self._hash_used_values(change)}}) if then else change
+        )
+
+    def gone(self, record: Record, current: Record | None) -> Change:
+        """`current` is given if the item is still listed, but no longer matches."""
+        change = self.appeared(record)
+        texts = {"title": change.title, "old": change.new} if change.new else {"title": "", "old": change.title}
+        fields = item_values(self.fields_of(current), self._item_paths) if current else change.fields
+        uncut = change.uncut and (change.uncut[1], "")
+        return change.model_copy(
+            update={"kind": "gone", "new": "", "fields": fields, "uncut": uncut, "whole": ""} | texts
+        )
+
+    def edited(self, old: Record, new: Record, clock: Clock | None) -> Change | None:
+        """Return the edit of the fields that are shown. If all of it is ignored or noise, `ignored_by` is set."""
+        before, after = self._compared_fields(old), self._compared_fields(new)
+        differing = [name for name in after | before if before.get(name) != after.get(name)]
+        if not differing:
+            return None
+        rules = {
+            name: self._rule_for_edit(name, before.get(name, ""), after.get(name, ""), clock) for name in differing
+        }
+        told = [name for name in differing if rules[name] is None]
+        sides = [{name: side.get(name, _EMPTY) for name in told or differing} for side in (before, after)]
+        excerpts = [_from_first_difference(sides[0][name], sides[1][name]) for name in sides[0]]
+        texts = [self._format_edit(dict(zip(sides[0], side, strict=True))) for side in zip(*excerpts, strict=True)]
+        uncut = self._format_edit(sides[0]), self._format_edit(sides[1])
+        change = self.appeared(new)
+        title = change.title
+        if self._show and self._show[0] in differing and not self.has_text_records:
+            title = shorten(" ".join(display.name_fields(new.fields).values()), MAX_TITLE_LENGTH)
+        is_suggestible = len(told) == 1 and len(after) > 1 and not self.has_text_records
+        change = change.model_copy(
+            update={"kind": "edited", "title": title, "old": texts[0], "new": texts[1]}
+            | {"uncut": uncut if uncut != tuple(texts) else None, "noise": told[0] if is_suggestible else ""}
+        )
+        if told:
+            return change
+        rule = next(filter(None, rules.values()), None)
+        return change.model_copy(update={"ignored_by": rule}) if rule else as_noise(change, "time")
+
+    def _describe(self, record: Record) -> tuple[str, Lines]:
+        """Return a record's title, and the lines below it."""
+        fields = self.fields_of(record)
+        if shown := display.shown_fields(fields, self._show):
+            first = next(iter(shown))
+            if "\n" in shown[first] or len(shown[first]) > MAX_TITLE_LENGTH:
+                return "", shown
+            return shown.pop(first), shown
+        if self.has_text_records:
+            title, text = (as_text(get_value(fields, name)) for name in ("title", TEXT_FIELD))
+            if not self._source.has_titles:
+                title, _, text = (
+                    text.partition("\n") if len(text.partition("\n")[0]) <= MAX_TITLE_LENGTH else ("", "", text)
+                )
+            return title, {"": text} if text else {}
+        name = display.name_fields(fields)
+        if field := self._state.value_field:
+            return " ".join(name.values()), display.shown_fields(fields, (field,))
+        filtered = self._spec.where.paths if self._spec.where else []
+        lines = display.summary_fields(fields, name, filtered)
+        return " ".join(name.values()), {
+            path: text for path, text in lines.items() if not self.rules.rule_for_field(path)
+        }
+
+    def _compared_fields(self, record: Record) -> Lines:
+        fields = self.fields_of(record)
+        if named := self._show or tuple(filter(None, [self._state.value_field])):
+            return display.shown_fields(fields, named)
+        if self.has_text_records:
+            return display.shown_fields(fields, (TEXT_FIELD,))
+        return {path: text for path, value in display.flatten(fields) if (text := display.format_value(value))}
+
+    def _format_edit(self, lines: Lines) -> str:
+        return lines[TEXT_FIELD] if self.has_text_records and not self._show else display.format_lines(lines)
+
+    def _rule_for_edit(self, name: str, old: str, new: str, clock: Clock | None) -> str | None:
+        """Return the rule that hides the edit of a field, an empty text if it is noise, or else None."""
+        if rule := self.rules.rule_for_field(name):
+            return rule
+        for rule in self._spec.ignore:
+            if remove_ignored_parts(old, (rule,)) == remove_ignored_parts(new, (rule,)):
+                return rule
+        if old.split() == new.split():
+            return ""
+        is_time = name not in self._spec.show and is_time_noise_field(name.rpartition(".")[2], old, new, clock)
+        return "" if is_time else None
+
+    def _link_of(self, record: Record) -> str | None:
+        """Return the item's link. Of several in one row, prefer the one that `where` is about."""
+        where = self._spec.where
+        links = list(dict.fromkeys(display.find_links(record.fields)))
+        if where and len(links) > 1 and isinstance(fields := record.fields, dict) and LINK_FIELD in fields:
+            links.sort(key=lambda link: not where.holds_for(fields | {LINK_FIELD: link}))
+        return links[0] if links else None
+
+    def _hash_used_values(self, change: Change) -> str:
+        then = self._spec.then
+        assert then
+        texts = {"title": change.title, "new": change.uncut[1] if change.uncut else change.new, "link": change.link}
+        names = set(placeholders_in(then.arguments)) if then.tool and not then.written else set(texts)
+        return hash_of([change.fields, *(text for name, text in texts.items() if name in names)])[:16]
+
+
+def _bare_if_single(lines: Lines) -> str:
+    return next(iter(lines.values())) if len(lines) == 1 else display.format_lines(lines)
+
+
+def _from_first_difference(old: str, new: str) -> tuple[str, str]:
+    """Skip a long common start, so that the two still differ when an alert shortens them."""
+    start = len(commonprefix([old, new])) - _EXCERPT_CONTEXT  # noqa: RUF071 - these are texts, not paths
+    return (f"…{old[start:]}", f"…{new[start:]}") if start > _EXCERPT_CONTEXT else (old, new)
