@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from cli import backups, eval_command, gate_commands, import_export
+from cli import backups, eval_command, gate_commands, import_export, tool_commands
 from cli.arguments import parse_watch_id
 from cli.home import operator_settings, prepare_home
 from shared.errors import UserError
@@ -114,6 +114,7 @@ def manifest(
     print(json.dumps(build_manifest(url), indent=2))
 
 
+app.add_typer(tool_commands.app)
 app.add_typer(eval_command.app)
 app.add_typer(import_export.app)
 app.add_typer(gate_commands.app)

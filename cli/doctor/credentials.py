@@ -120,9 +120,7 @@ def _probe_model_server(settings: Settings, name: str, server: ModelServer) -> s
 def connection_probes(settings: Settings, config: Config) -> list[Probe]:
     probes: list[Probe] = []
     for name, connection in config.connections.items():
-        accesses: list[Access] = ["read", "write"]
-        without_credentials: list[Access] = ["write" if connection.approvers else "read"]
-        for access in [access for access in accesses if connection.credential_variables(access)] or without_credentials:
+        for access in connection.accesses_in_use:
             probes.append((f"{name} ({access})", partial(_probe_connection, settings, connection, access)))
         if connection.hook_secret_env:
             probes.append(

@@ -13,6 +13,7 @@ from shared.watches import AllowedAction, Spec
 EFFECTS = ("record", "message", "payment", "signature", "deletion", "trade", "transfer")
 
 Access = Literal["read", "write"]
+ACCESSES: tuple[Access, ...] = ("read", "write")
 
 
 def url_origin(url: str) -> tuple[str, str | None, int]:
@@ -121,6 +122,12 @@ class BaseConnection(Value):
         token = getattr(self, f"{access}_token_env", None)
         headers = getattr(self, f"{access}_headers_env", {})
         return [name for name in (token, *headers.values()) if name]
+
+    @property
+    def accesses_in_use(self) -> list[Access]:
+        """Whether it reads, writes or does both. The doctor tests each."""
+        with_credentials = [access for access in ACCESSES if self.credential_variables(access)]
+        return with_credentials or ["write" if self.approvers else "read"]
 
     def headers_for(self, access: Access) -> dict[str, str]:
         """Return the headers, credentials included, that the worker sends when it fetches a URL through this

@@ -30,6 +30,8 @@ class Integration:
     # For the doctor: a function (connection, access, timeout) that returns a status line or raises UserError.
     probe: ClassVar[str | None] = None
     token_renewal: ClassVar[str | None] = None  # a function (connection, access) that is called once a day
+    tool_lister: ClassVar[str | None] = None  # for `watchgate tools`: a function (connection) that returns TOML
+    login: ClassVar[str | None] = None  # for `watchgate login`: a function (connection, accesses, scopes)
 
     # The sources that its reader polls: those written as `scheme:…`, and links to these hosts.
     scheme: ClassVar[str | None] = None

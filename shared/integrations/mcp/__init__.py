@@ -15,4 +15,7 @@ class Mcp(Integration):
     tool_reader = "shared.integrations.mcp.reader:McpReader"
     writer = "shared.integrations.mcp.writer:HANDLERS"
     webhook = "shared.interfaces.webhook:StandardWebhookVerifier"
+    probe = "shared.integrations.mcp.probe:probe"
+    tool_lister = "shared.integrations.mcp.listing:list_tools"
+    login = "shared.integrations.mcp.login:login"
     token_renewal = "shared.integrations.mcp.client.logins:renew_login"

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 
 from shared.errors import UserError
 from shared.fields import as_text
-from shared.interfaces.connection import Access, EnvVarName, HeaderName, Url, validate_env_var
+from shared.interfaces.connection import ACCESSES, Access, EnvVarName, HeaderName, Url, validate_env_var
 from shared.settings import read_secret, read_variable
 from shared.templates import Values, fill_text, placeholders_in
 from shared.text import join_words, visible_json
@@ -146,6 +146,11 @@ class McpConnection(ToolConnection):
 
     def standing_destination(self, target: str | None) -> str:
         return f"{target} on {self.server}"
+
+    @property
+    def accesses_in_use(self) -> list[Access]:
+        of_tools = {tool.access for tool in self.tools.values()}
+        return [access for access in ACCESSES if access in of_tools or self.credential_variables(access)] or ["read"]
 
     def _variables(self, access: Access) -> dict[str, str]:
         return self.read_env if access == "read" else self.write_env

@@ -65,8 +65,8 @@ class McpReader(ToolReader):
             tools = session.list_tools()
         except ServerError as error:
             session.close(wait_for_exit=False)
-            if had_answered and not isinstance(error, CredentialError | RateLimitError | ServerTimeoutError):
-                return self._open()  # a remote server forgets its sessions when it restarts
+            if had_answered and not isinstance(error, RateLimitError | ServerTimeoutError):
+                return self._open()  # the server may have restarted, or there may be a new login
             self._delay_restart(session, error)
             raise
         self._failed_starts = 0

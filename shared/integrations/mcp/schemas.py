@@ -71,7 +71,7 @@ def simplify(root: Schema) -> Schema:
             result["type"] = [result["type"], "null"]  # OpenAPI's spelling
         parts_left -= len(result.get("enum", ())) // 20
         if isinstance(description := schema.get("description"), str):
-            result["description"] = shorten(" ".join(description[:5000].split()), MAX_DESCRIPTION_LENGTH)
+            result["description"] = summarise(description)
         if _is_list_of(lambda name: isinstance(name, str))(schema.get("required")):
             result["required"] = list(dict.fromkeys(schema["required"]))
         if isinstance(properties := schema.get("properties"), dict) and len(properties) <= max(parts_left, 0):
@@ -88,6 +88,10 @@ def simplify(root: Schema) -> Schema:
         return result if base is None else copy(base, depth + 1) | result
 
     return copy(root, 0)
+
+
+def summarise(description: str) -> str:
+    return shorten(" ".join(description[: 10 * MAX_DESCRIPTION_LENGTH].split()), MAX_DESCRIPTION_LENGTH)
 
 
 def _look_up(root: Schema, reference: Any) -> Any:

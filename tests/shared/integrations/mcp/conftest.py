@@ -7,7 +7,7 @@ from tests.support.mcp_server import McpServer
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    monkeypatch.setenv("WATCHGATE_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("WATCHGATE_HOME", str(tmp_path))
     server = McpServer(tmp_path / "server")
     server.tool("tickets", answer=[{"key": "OPS-1"}])
     server.tool("page", {"text": "string"}, answer={"id": 7})
