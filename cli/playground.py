@@ -1,6 +1,8 @@
 """Configure the four processes to use the playground instead of Slack, and run the playground's process."""
 
+import os
 import tomllib
+from pathlib import Path
 
 from bot.slack.manifest import build_manifest
 from cli.home import lock_home, playground_settings, prepare_home
@@ -37,9 +39,12 @@ def prepare_playground(
     if not connections:
         real_config = Config(models=real_config.models, budgets=real_config.budgets)
     real_tables = tomllib.loads(read_text_file(settings.config_file))["connections"] if real_config.connections else {}
+    real_logins = settings.logins_dir
     settings = playground_settings(settings)
     prepare_home(settings)
     lock_home(settings.home)
+    if connections and not os.path.lexists(settings.logins_dir):
+        settings.logins_dir.symlink_to(Path("..", real_logins.name))
     endpoints = allocate_endpoints(settings.home, reserved={settings.port, settings.gate_port})
     files.write_atomically(settings.config_file, render_config(endpoints, real_config, real_tables))
     inherited = {

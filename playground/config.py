@@ -3,7 +3,6 @@
 `watchgate up` chooses the ports and secrets and saves them, and the playground's process reads them back.
 """
 
-import json
 import socket
 from pathlib import Path
 from secrets import token_hex
@@ -17,6 +16,7 @@ from shared.errors import UserError
 from shared.interfaces.connection import BaseConnection
 from shared.logs import log
 from shared.settings import Port
+from shared.text.toml import to_toml
 
 HOST = "127.0.0.1"
 ENDPOINTS_FILE = "playground.json"
@@ -175,14 +175,3 @@ def _restrict_connection(connection: BaseConnection, table: dict[str, Any]) -> d
     if len(approvers) >= connection.quorum:
         return table | {"approvers": approvers}
     return {key: value for key, value in table.items() if not key.startswith(("write_", "approvers", "standing"))}
-
-
-def to_toml(value: Any) -> str:
-    match value:
-        case dict():
-            return "{" + ", ".join(f"{to_toml(key)} = {to_toml(item)}" for key, item in value.items()) + "}"
-        case list() | tuple():
-            return "[" + ", ".join(map(to_toml, value)) + "]"
-        case str() | bool():
-            return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-    return str(value)

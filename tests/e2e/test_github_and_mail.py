@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from playground.config import to_toml
+from shared.text.toml import to_toml
 from tests.support.gate import APPROVER, OWNER
 from tests.support.github import GitHubServer
 from tests.support.llm_answers import scripted_judge

@@ -1,7 +1,6 @@
 """`watchgate tools`: write a server's tools as settings. Everything that the server says is untrusted."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from mcp import types
 from pydantic import TypeAdapter, ValidationError
@@ -10,7 +9,7 @@ from shared.errors import UserError
 from shared.integrations.mcp.client.errors import ServerError
 from shared.integrations.mcp.client.session import Session
 from shared.integrations.mcp.config import McpConnection
-from shared.integrations.mcp.schemas import simplify, summarise
+from shared.integrations.mcp.schemas import simplify, summarise, takes_any_argument
 from shared.interfaces.connection import Access
 from shared.templates import placeholders_in
 from shared.text import shorten
@@ -68,7 +67,9 @@ def _render_tool(connection: McpConnection, tool: types.Tool, secrets: list[str]
         for name, param in params.items()
         if _fits(_ARGUMENT_NAME, name)
     ]
-    return "\n".join([*lines, *(settings or ["params = {}"]), ""])
+    if not settings and not takes_any_argument(tool.input_schema):
+        settings = ["params = {}"]
+    return "\n".join([*lines, *settings, ""])
 
 
 def _fits(name_type: TypeAdapter[str], name: str) -> bool:
@@ -91,7 +92,7 @@ def _suggest_effect(hints: types.ToolAnnotations | None) -> str:
 
 def _as_param(schema: Schema, is_required: bool, secrets: list[str]) -> Schema:
     """Keep a default only if it can be sent as it is. Otherwise the argument is left out, and the server's applies."""
-    param = _without_null(schema, secrets)
+    param = _for_toml(_without_null(schema), secrets)
     if is_required:
         return param
     default = schema.get("default")
@@ -104,20 +105,27 @@ def _as_param(schema: Schema, is_required: bool, secrets: list[str]) -> Schema:
     return param | ({"default": default} if is_usable and is_plain and not has_null else {"optional": True})
 
 
-def _without_null(schema: Schema, secrets: list[str]) -> Schema:
-    """Drop what TOML cannot hold, and the choice of null, for which people leave an argument out."""
-    result: dict[str, Any] = {key: value for key, value in schema.items() if key not in ("default", "enum", "anyOf")}
-    if isinstance(result.get("type"), list) and (others := [name for name in result["type"] if name != "null"]):
-        result["type"] = others if len(others) > 1 else others[0]
+def _without_null(schema: Schema) -> Schema:
+    """Drop the choice of null from an argument, for which people leave it out."""
+    choices = [choice for choice in schema.get("anyOf", ()) if choice.get("type") != "null"]
+    if len(choices) == 1:
+        schema = choices[0] | {key: value for key, value in schema.items() if key != "anyOf"}
+    if isinstance(schema.get("type"), list) and len(others := {*schema["type"]} - {"null"}) == 1:
+        return schema | {"type": others.pop()}
+    return schema
+
+
+def _for_toml(schema: Schema, secrets: list[str]) -> Schema:
+    """Leave out defaults, and the nulls that TOML cannot hold."""
+    result = {key: value for key, value in schema.items() if key not in ("default", "enum")}
     if values := [value for value in schema.get("enum", ()) if value is not None]:
         result["enum"] = values
     if "description" in result:
         result["description"] = remove_secrets(result["description"], secrets)
     if "items" in result:
-        result["items"] = _without_null(result["items"], secrets)
+        result["items"] = _for_toml(result["items"], secrets)
     if "properties" in result:
-        result["properties"] = {name: _without_null(part, secrets) for name, part in result["properties"].items()}
-    choices = [_without_null(choice, secrets) for choice in schema.get("anyOf", ()) if choice.get("type") != "null"]
-    if len(choices) == 1:
-        return choices[0] | result
-    return result | ({"anyOf": choices} if choices else {})
+        result["properties"] = {name: _for_toml(part, secrets) for name, part in result["properties"].items()}
+    if "anyOf" in result:
+        result["anyOf"] = [_for_toml(choice, secrets) for choice in result["anyOf"]]
+    return result

@@ -11,7 +11,7 @@ from shared.errors import UserError
 from shared.integrations.mcp.listing import render_tools
 from shared.integrations.mcp.probe import probe
 from shared.text import reveal_invisible
-from tests.support.mcp import mcp_connection, mcp_settings, write_config
+from tests.support.mcp import TOOLS, mcp_connection, mcp_settings, write_config
 
 CONNECTION = mcp_connection(command=["server"], tools={})
 
@@ -170,3 +170,15 @@ def test_the_doctor_says_where_the_worker_could_write(server, monkeypatch):
     assert report("one", "two") == "the server has 2 tools, and the listed read tools fit"
     server.tool("tickets", annotations={"readOnlyHint": False})
     assert "The server marks tickets as writing" in report("one", "two")
+
+
+@pytest.mark.slow
+def test_the_doctor_tries_only_the_reads_that_need_no_argument(watchgate, tmp_path, server, address):
+    server.tool("search", {"words": "string"})
+    write_config(tmp_path, **address, tools=TOOLS | {"search": {"effect": "read"}})
+
+    lines = [" ".join(line.split()) for line in watchgate("doctor").out.splitlines() if "desk" in line]
+
+    assert [line.split()[0] for line in lines] == ["ok", "ok", "ok", "skip"]
+    assert "needs `words`" in lines[-1]
+    assert [call["name"] for call in server.records("calls")] == ["tickets"]
