@@ -60,10 +60,12 @@ class ToolCall(BaseAction):
     def resolve(self, connection: ToolConnection) -> tuple[str, Arguments, bool]:
         """Return the tool to call, the values of its placeholders, and whether to send its `undo` request instead."""
         tool = connection.find_tool(self.connection, self.tool, "write")
-        values = connection.with_fixed(tool, self.arguments)
-        if self.undone_result is None:
+        # Signing sorts the keys of objects, so the gate must show them in that order for the executor to agree.
+        given, undone_result = json.loads(canonical_json([self.arguments, self.undone_result]))
+        values = connection.with_fixed(tool, given)
+        if undone_result is None:
             return tool, values, False
-        values |= self.undone_result
+        values |= undone_result
         undo = connection.tools[tool].undo
         if undo is None or not set(connection.tools[tool].undo_needs or ()) <= values.keys():
             raise UserError(f"The undo of {self.title} was changed or removed since the call was made.")
