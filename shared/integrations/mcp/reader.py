@@ -20,6 +20,7 @@ from shared.integrations.mcp.schemas import arguments_to_send
 from shared.interfaces.tool_reader import ToolReader
 from shared.jobs.backoff import backoff_seconds
 from shared.reading.errors import SourceAuthError, SourceError, SourceRateLimitError
+from shared.text import reveal_invisible
 from shared.tools.answers import excerpt_of
 from shared.tools.definitions import Arguments, Schema
 
@@ -46,7 +47,8 @@ class McpReader(ToolReader):
             raise _as_source_error(error) from error
         answer = answer_of(result, self.connection.tools[tool], session.transport.tokens)
         if result.is_error:
-            raise SourceError(f"the tool reported an error: “{excerpt_of(answer, session.transport.secrets)}”.")
+            said = reveal_invisible(excerpt_of(answer, session.transport.secrets))
+            raise SourceError(f"the tool reported an error: “{said}”.")
         return answer
 
     def close(self) -> None:
@@ -95,7 +97,7 @@ class McpReader(ToolReader):
 
 
 def _as_source_error(error: UserError) -> SourceError:
-    cause = str(error)[0].lower() + str(error)[1:]
+    cause = reveal_invisible(str(error)[0].lower() + str(error)[1:])
     if isinstance(error, CredentialError):
         return SourceAuthError(cause)
     if isinstance(error, RateLimitError):

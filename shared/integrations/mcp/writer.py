@@ -1,7 +1,8 @@
 """Carry out the call of an MCP tool, on a server of the executor's own that serves this one call."""
 
 from shared.action_handler import ACTION_TIMEOUT
-from shared.integrations.mcp.client.errors import ServerError
+from shared.errors import UserError
+from shared.integrations.mcp.client.errors import ServerError, SetupError
 from shared.integrations.mcp.client.session import Session
 from shared.integrations.mcp.results import answer_of
 from shared.integrations.mcp.schemas import arguments_to_send
@@ -18,7 +19,10 @@ class McpToolHandler(ToolHandler):
         self._tool, values, _ = self.action.resolve(self.connection)
         self._session = self._session or Session(self.connection, "write")
         live = {name: tool.input_schema for name, tool in self._session.list_tools().items()}
-        self._arguments = arguments_to_send(self.connection, self._tool, values, live)
+        try:
+            self._arguments = arguments_to_send(self.connection, self._tool, values, live)
+        except UserError as error:
+            raise SetupError(str(error)) from None
 
     def act(self) -> ActionResult:
         assert self._session

@@ -1,10 +1,14 @@
 """The ways in which talking to a server fails."""
 
 from shared.errors import UserError
+from shared.text import reveal_invisible
 
 
 class ServerError(UserError):
     """The server failed. A retry may help."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(reveal_invisible(message))  # it may quote the server, and goes to terminals and databases
 
 
 class ServerTimeoutError(ServerError):

@@ -28,7 +28,7 @@ EXIT_SECONDS = 2  # for a server to exit once its input is closed, and again onc
 _LOG_TAIL_BYTES = 20_000
 _INHERITED_VARIABLES = ("LANG", "LC_ALL", "TZ", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR")  # beside PATH and HOME
 # Leads the server's process group, and ends the group when its own input closes, as it does if we are killed.
-_WATCHDOG = f"trap '' TERM; read line; sleep 1; kill -TERM 0; sleep {EXIT_SECONDS}; kill -KILL 0"
+_WATCHDOG = ("/bin/sh", "-c", f"trap '' TERM; read line; sleep 1; kill -TERM 0; sleep {EXIT_SECONDS}; kill -KILL 0")
 
 
 class LocalTransport(Transport):
@@ -55,7 +55,7 @@ class LocalTransport(Transport):
         environment |= self.connection.environment_for(self.access)
         command = [_find_program(program, environment), *arguments]
         pipe = subprocess.PIPE
-        with subprocess.Popen(["/bin/sh", "-c", _WATCHDOG], stdin=pipe, env={}, process_group=0) as watchdog:
+        with subprocess.Popen(_WATCHDOG, stdin=pipe, stdout=subprocess.DEVNULL, env={}, process_group=0) as watchdog:
             try:
                 server = subprocess.Popen(
                     command, 0, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, process_group=watchdog.pid

@@ -66,7 +66,7 @@ class RemoteTransport(Transport):
         if is_call and (response.is_redirect or response.status_code in _TURNED_AWAY):
             self.may_have_acted = response.is_redirect
             await response.aclose()
-            raise self.explain_refusal() or ServerError()
+            raise self._error_for(response)
         if response.headers.get("Content-Encoding", "identity") != "identity":
             await response.aclose()
             raise ServerError("The server compressed its answer, although it was asked not to.")
@@ -74,20 +74,21 @@ class RemoteTransport(Transport):
         return response
 
     def explain_refusal(self) -> ServerError | None:
-        if self._refusal is None:
+        """A 400, or a 404 from a server that has answered before, carries an error that says more."""
+        refusal = self._refusal
+        if refusal is None or refusal.status_code == 400 or (refusal.status_code == 404 and self._endpoint):
             return None
-        status = self._refusal.status_code
-        if status in (401, 403):
-            return CredentialError(f"The server answered {status}. {logins.advice(self.connection, self.access)}")
-        if status == 429:
-            return RateLimitError(parse_retry_after(self._refusal.headers.get("Retry-After")) or 0)
-        if self._endpoint is None and (status in (404, 405) or self._refusal.is_redirect):
-            return SetupError(
-                f"The server answered {status}. Its url must be that of MCP's streamable HTTP, as in /mcp."
-            )
-        if status >= 500 or self._refusal.is_redirect:
-            return ServerError(f"The server answered {status}.")
-        return None
+        return self._error_for(refusal)
+
+    def _error_for(self, response: httpx2.Response) -> ServerError:
+        answered = f"The server answered {response.status_code}."
+        if response.status_code in (401, 403):
+            return CredentialError(f"{answered} {logins.advice(self.connection, self.access)}")
+        if response.status_code == 429:
+            return RateLimitError(parse_retry_after(response.headers.get("Retry-After")) or 0)
+        if self._endpoint is None and (response.status_code in (404, 405) or response.is_redirect):
+            return SetupError(f"{answered} Its url must be that of MCP's streamable HTTP, as in /mcp.")
+        return ServerError(answered)
 
 
 class _Guard(httpx2.AsyncBaseTransport):

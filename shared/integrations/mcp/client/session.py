@@ -161,11 +161,11 @@ class Session:
                 return explain_oauth_error(error, transport.connection, transport.access)
             case ConnectionClosedError() | httpx2.RequestError() | OSError():
                 return ServerError("The connection to the server was lost.")
+            case ValidationError() | RecursionError() | MCPError(code=types.PARSE_ERROR):
+                return ServerError("The server's answer is not valid MCP.")
             case MCPError():
                 said = excerpt_of(error.message, transport.secrets)
                 return transport.explain_refusal() or ServerError(f"The server's answer was an error: “{said}”.")
-            case ValidationError() | RecursionError():
-                return ServerError("The server's answer is not valid MCP.")
         log.warning("an MCP session failed", connection=transport.connection.name, error=type(error).__name__)
         return ServerError("The session with the server failed.")
 

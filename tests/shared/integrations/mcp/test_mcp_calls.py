@@ -121,13 +121,33 @@ def test_a_schema_that_changed_after_the_card_is_not_done_and_never_claimed(appr
     assert server.calls() == []
 
 
-def test_fixed_arguments_and_nulls_are_sent_as_shown(approvals, server, propose):
+def test_fixed_arguments_objects_and_nulls_are_sent_as_shown(approvals, server, propose):
     server.tool("tickets", {"project": "string"})
     server.tool("page", {"extra": "object", "team": "string"})
-    propose('extra={"a": null}', fixed={"team": "ops", "project": "OPS"})
+    propose('extra={"z": 1, "a": null}', fixed={"team": "ops", "project": "OPS"})
 
     assert approvals.press().state is ProposalState.DONE
-    assert server.calls() == [{"extra": {"a": None}, "team": "ops"}]
+    assert server.calls() == [{"extra": {"z": 1, "a": None}, "team": "ops"}]
+
+
+def test_what_a_server_says_is_made_safe_to_store_and_show(approvals, server, propose):
+    server.tool("page", {"\0\x1b[2J": "string"})
+    propose()
+
+    assert approvals.press().state is ProposalState.NOT_DONE
+    assert "⟨U+0000⟩⟨U+001B⟩[2J" in approvals.posted_cards()[0]
+
+
+def test_a_call_is_followed_through_a_read_tool(approvals, server, propose):
+    server.tool("job", {"id": "string"}, answer={"state": "live"})
+    follow = {"tool": "job", "args": {"id": "${result.id}"}, "done": 'state is "live"'}
+    propose(tools={"page": {"effect": "record", "follow": follow}, "job": {"effect": "read"}})
+
+    approvals.press()
+    approvals.wait(seconds=30)
+
+    assert server.calls("job") == [{"id": "7"}]
+    assert "live" in approvals.notices()
 
 
 @only_local

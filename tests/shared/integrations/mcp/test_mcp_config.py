@@ -108,7 +108,7 @@ def test_variables_can_be_written_in_many_ways_and_reach_only_their_own_side(loa
         (LOCAL + 'read_env = ["hunter2"]', "not the secret itself"),
         (LOCAL + "read_env = 5", "must be a list of names"),
         ('command = ["server", "${env.TOKEN}"]', "Use read_env and write_env"),
-        (LOCAL + 'only = ["a"]', "do not apply to MCP"),
+        (LOCAL + 'only = ["a"]', "not apply to MCP"),
         (LOCAL + "standing = { per_day = 1, days = 1 }", 'standing needs a tool with effect = "record"'),
     ],
 )

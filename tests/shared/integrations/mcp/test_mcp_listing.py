@@ -173,7 +173,8 @@ def test_the_doctor_says_where_the_worker_could_write(server, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_doctor_tries_only_the_reads_that_need_no_argument(watchgate, tmp_path, server, address):
+def test_the_doctor_tries_only_the_reads_that_need_no_argument(watchgate, tmp_path, server, address, monkeypatch):
+    monkeypatch.setattr("cli.doctor.configure_logs", lambda *_: None)  # logging is shared by all tests in this process
     server.tool("search", {"words": "string"})
     write_config(tmp_path, **address, tools=TOOLS | {"search": {"effect": "read"}})
 

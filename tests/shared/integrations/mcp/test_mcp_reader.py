@@ -124,6 +124,13 @@ def test_endless_text_that_is_no_message_is_a_flood(server, open_reader):
 
 
 @only_local
+def test_text_that_was_cut_inside_an_emoji_is_read(server, open_reader):
+    server.tool("tickets", answer="Party \ud83c")
+
+    assert open_reader().read("tickets", {}) == "Party ?"
+
+
+@only_local
 def test_an_endless_log_does_no_harm(server, open_reader):
     server.tool("tickets", answer=TICKETS, fault="log")
     reader = open_reader()
@@ -273,6 +280,11 @@ def test_a_rate_limit_is_reported_as_one(server, open_reader):
     server.tool("tickets", fault=429)
 
     assert isinstance(failure_of(open_reader()), SourceRateLimitError)
+
+
+def test_odd_characters_in_an_error_are_shown_as_codes(server, open_reader):
+    server.tool("tickets", {"\0\x1b": "string"})
+    assert str(failure_of(open_reader())).endswith("needs `⟨U+0000⟩⟨U+001B⟩`.")
 
 
 def test_a_wrong_url_is_explained(address, open_reader):
