@@ -99,11 +99,14 @@ class HttpConnection(ToolConnection, WebConnection):
         values = []
         with suppress(UserError):
             values += tokens.secrets if (tokens := self.oauth_tokens(access)) else []
-        user_names = set(self.login.variables) - set(self.login.password_variables) if self.login else set()
-        for variable in set(self.credential_variables(access)) - user_names:
+        in_login = self.login.variables if self.login else []
+        for variable in self.credential_variables(access):
             with suppress(UserError):
                 value = read_variable(variable)
-                values += [value, value.rpartition(" ")[2]]  # a header's variable may start with "Basic " or "token "
+                if variable not in in_login:  # a header's variable may start with "Basic " or "token "
+                    values += [value, value.rpartition(" ")[2]]
+                elif self.login and variable in self.login.password_variables:
+                    values.append(value)
         return values
 
     def headers_for(self, access: Access) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from collections import defaultdict
 from dataclasses import dataclass, field
 from urllib.parse import urlencode, urljoin
 
@@ -23,7 +24,7 @@ _CAPTCHA = (
 )
 _REFRESH = re.compile(r"\s*\d{1,2}\s*[;,]\s*url\s*=\s*['\"]?([^'\"]+)['\"]?\s*", re.IGNORECASE)
 _FORWARDING_SCRIPT = re.compile(r"(?:\w+\.){0,2}location(?:\.\w+)?\s*[=(]\s*['\"]([^'\"]+)['\"][\s);]*")
-_NOT_THE_PURPOSE = re.compile(r"cancel|forgot|reset|regist|sign.?up|abbrechen|vergessen", re.IGNORECASE)
+_OTHER_BUTTON = re.compile(r"cancel|forgot|reset|regist|sign.?up|abbrechen|vergessen", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -156,20 +157,28 @@ def _find_forward(tree: LexborHTMLParser) -> str:
 
 def _read_forms(tree: LexborHTMLParser, charset: str) -> list[Form]:
     forms = {node.mem_id: _new_form(node, charset) for node in tree.css("form")}
-    by_id = {_attribute(node, "id"): forms[node.mem_id] for node in tree.css("form[id]")}
+    buttons: dict[int, list[tuple[int, LexborNode]]] = defaultdict(list)  # each with the number of fields before it
+    by_id = {_attribute(node, "id"): node.mem_id for node in tree.css("form[id]")}
     inside = {control.mem_id for control in tree.css("form :is(input, button, select, textarea)")}
     latest = None
     for node in tree.css("form, input, button, select, textarea"):
         if node.tag == "form":
-            latest = forms[node.mem_id]
+            latest = node.mem_id
             continue
         # A form that starts among a table's rows, or in an element that ends first, is cut short in the tree. The
         # fields that follow still belong to it.
-        owner = latest if latest and (node.mem_id in inside or not latest.button) else None
+        owner = latest if node.mem_id in inside or latest not in buttons else None
         if "form" in node.attributes:
             owner = by_id.get(_attribute(node, "form"))
-        if owner:
-            _add_control(owner, node)
+        if owner is None:
+            continue
+        control = _read_control(node)
+        if control.type in ("submit", "image"):  # it may be disabled until something is typed
+            buttons[owner].append((len(forms[owner].fields), node))
+        elif control.type not in ("button", "reset"):
+            forms[owner].fields.append(control)
+    for owner, own_buttons in buttons.items():
+        _press_button(forms[owner], own_buttons)
     return list(forms.values())
 
 
@@ -186,7 +195,7 @@ def _new_form(node: LexborNode, page_charset: str) -> Form:
     )
 
 
-def _add_control(form: Form, node: LexborNode) -> None:
+def _read_control(node: LexborNode) -> Field:
     name, value = _attribute(node, "name"), _attribute(node, "value")
     type_ = _attribute(node, "type").strip().lower()
     is_sent = "disabled" not in node.attributes
@@ -202,22 +211,28 @@ def _add_control(form: Form, node: LexborNode) -> None:
         value, is_sent = _attribute(node, "value", "on"), is_sent and "checked" in node.attributes
     elif type_ not in _OTHER_TYPES + _TEXT_TYPES:
         type_ = "text"
-    if type_ in ("submit", "image"):  # it may be disabled until something is typed
-        _offer_button(form, node, Field(name, type_, value, is_sent=True))
-    elif type_ not in ("button", "reset"):
-        form.fields.append(Field(name, type_, value, is_sent, _attribute(node, "autocomplete").lower()))
+    return Field(name, type_, value, is_sent, _attribute(node, "autocomplete").lower())
 
 
-def _offer_button(form: Form, node: LexborNode, button: Field) -> None:
-    """Press the first button that comes after a field, unless it cancels or registers."""
-    label = f"{button.name} {button.value} {node.text()[:100]}"
-    if form.button:
+def _press_button(form: Form, buttons: list[tuple[int, LexborNode]]) -> None:
+    """Choose the button that follows the password. In ASP.NET one form holds the whole page, with its search box."""
+    labelled = [(position, node, _label_of(node)) for position, node in buttons]
+    usable = [button for button in labelled if not _OTHER_BUTTON.search(button[2])]
+    types = [field.type for field in form.fields]
+    after = types.index("password") if "password" in types else 0
+    if not usable:
+        form.description += "".join(f" {label}" for _, _, label in labelled[:1])
         return
+    _, node, label = next((button for button in usable if button[0] > after), usable[0])
+    type_ = "image" if _attribute(node, "type").lower() == "image" else "submit"
+    form.button = Field(_attribute(node, "name"), type_, _attribute(node, "value"), is_sent=True)
     form.description += f" {label}"
-    if form.fields and not _NOT_THE_PURPOSE.search(label):
-        form.button = button
-        form.action = _attribute(node, "formaction", form.action).strip()
-        form.method = _attribute(node, "formmethod", form.method).strip().upper()
+    form.action = _attribute(node, "formaction", form.action).strip()
+    form.method = _attribute(node, "formmethod", form.method).strip().upper()
+
+
+def _label_of(button: LexborNode) -> str:
+    return f"{_attribute(button, 'name')} {_attribute(button, 'value')} {button.text()[:100]}"
 
 
 def _attribute(node: LexborNode, name: str, default: str = "") -> str:

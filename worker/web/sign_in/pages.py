@@ -59,8 +59,8 @@ def _rank(form: Form, names: set[str]) -> tuple[int, ...]:
     return (
         len(names & form.names),
         len(form.password_fields) == 1,
+        bool(_SIGN_IN.search(form.description)) - bool(_OTHER_PURPOSE.search(form.description)),
         -sum(field.name not in names for field in form.text_fields),
-        not _OTHER_PURPOSE.search(form.description),
         all(field.autocomplete != "new-password" for field in form.password_fields),
     )
 
@@ -99,8 +99,9 @@ class SignInPage:
             return True
         if page.forwards_to and self.is_at(page.resolve(page.forwards_to)):
             return True
-        # Without the form, a page at that address may be the home page of someone who is signed in.
-        return self.is_at(page.url) and not self.is_at(requested) and not (page.status == 200 and page.is_html)
+        # The form may be on the home page, which someone who is signed in sees without it.
+        may_be_home = page.status == 200 and page.is_html and not page.has_password_field
+        return self.is_at(page.url) and not self.is_at(requested) and not may_be_home
 
     def has_form_in(self, page: FormPage) -> bool:
         """A form that changes or confirms the password does not count."""

@@ -59,6 +59,7 @@ def test_the_other_fields_are_sent_as_a_browser_would(controls, extra):
         f"<form method=post action=new>{FIELDS}<input name=company></form><form method=post action=in>{FIELDS}</form>",
         f"<form method=post action=x>{FIELDS}<button>Register</button></form><form method=post action=in>{FIELDS}",
         f"<form method=post action=in>{FIELDS}</form><form method=post>{FIELDS}<input type=password name=again></form>",
+        f"<form name=reg>{FIELDS}</form><form class=sign-in method=post action=in>{FIELDS}<input type=tel></form>",
         f"<noscript><form method=post action=in>{FIELDS}</form></noscript>",
         f"<form method=post action=in>{FIELDS}<button>Go</button></form><input name=q>",
     ],
@@ -68,6 +69,11 @@ def test_the_sign_in_form_is_found(markup):
     assert form.action == "in"
     assert form.method == "POST"
     assert form.entries(TYPED) == SENT
+
+
+def test_in_a_form_that_holds_the_whole_page_the_button_after_the_password_is_pressed():
+    form = form_in(f"<form method=post><input name=q><input type=submit name=find>{FIELDS}<button name=go value=1>")
+    assert form.entries(TYPED) == [("q", ""), *SENT, ("go", "1")]
 
 
 def test_an_action_is_resolved_as_in_a_browser():

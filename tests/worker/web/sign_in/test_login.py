@@ -109,6 +109,21 @@ def test_a_page_that_the_account_may_not_see_fails_only_its_own_watch(worker, po
     assert portal.attempts == 1
 
 
+def test_the_sign_in_page_is_no_content_even_if_it_offers_to_sign_out(worker, portal):
+    worker.read()
+    portal.route("/admin", portal.redirect("/login?next=/admin"))
+    portal.protect("/login", SIGN_OUT + FORM)
+    portal.when_signed_out = portal.show_form
+    with pytest.raises(SourceError, match="may not be allowed there"):
+        worker.read("/admin")
+
+
+def test_the_last_word_of_a_passphrase_is_not_masked(worker, portal, monkeypatch):
+    portal.password = "pay every Invoice"
+    monkeypatch.setenv("PORTAL_PASSWORD", portal.password)
+    assert worker.read() == INVOICES
+
+
 def test_a_welcome_page_that_fails_does_not_undo_the_sign_in(worker, portal):
     portal.serve("/home", "Oops", 500)
     assert worker.read() == INVOICES
