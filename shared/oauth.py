@@ -17,11 +17,9 @@ from ssl import SSLContext
 from typing import Any, Literal
 from urllib.parse import quote
 
-import httpx
 from cryptography.fernet import Fernet, InvalidToken
 
 from shared.errors import UserError
-from shared.http import DeadlineClient, NoResponseError, parse_retry_after
 from shared.logs import log
 from shared.settings import load_settings
 from shared.text import reveal_invisible, shorten
@@ -180,11 +178,11 @@ class Tokens:
 
     def _request(self, grant: dict[str, str], deadline: float, verify: SSLContext | None) -> dict[str, Any]:
         auth = self._auth or "body"
-        response = _post(self._client, grant, auth, deadline, verify)
-        if self._auth is None and self._client.secret and _may_want_basic_auth(response):
+        status, body = _post(self._client, grant, auth, deadline, verify)
+        if self._auth is None and self._client.secret and _may_want_basic_auth(status, body):
             auth = "basic"
-            response = _post(self._client, grant, auth, deadline, verify)
-        body = _read_tokens(response, [*self.secrets, *filter(None, [grant.get("refresh_token")])])
+            status, body = _post(self._client, grant, auth, deadline, verify)
+        _check_response(status, body, [*self.secrets, *filter(None, [grant.get("refresh_token")])])
         self._auth = auth
         return body
 
@@ -198,7 +196,10 @@ def tokens_for(client: OAuthClient) -> Tokens:
 
 def _post(
     client: OAuthClient, grant: dict[str, str], auth: ClientAuth, deadline: float, verify: SSLContext | None
-) -> httpx.Response:
+) -> tuple[int, dict[str, Any]]:
+    """Return the status and the JSON object of the response."""
+    from shared.http import DeadlineClient, NoResponseError, parse_retry_after  # the gate has no other use for httpx
+
     fields = grant | {"scope": client.scope, "audience": client.audience}
     headers = {"Accept": "application/json"}
     if client.secret and auth == "basic":
@@ -210,36 +211,30 @@ def _post(
     form = {name: value for name, value in fields.items() if value}
     http = DeadlineClient("The token endpoint", round(deadline - time.monotonic(), 1), verify=verify)
     try:
-        return http.request_once("POST", client.token_url, data=form, headers=headers)
+        response = http.request_once("POST", client.token_url, data=form, headers=headers)
     except NoResponseError as error:
         raise UserError(str(error)) from None
-
-
-def _json_object(response: httpx.Response) -> dict[str, Any]:
-    try:
-        return dict(response.json())
-    except (ValueError, TypeError, RecursionError):
-        return {}
-
-
-def _may_want_basic_auth(response: httpx.Response) -> bool:
-    return response.status_code == 401 or (
-        response.status_code < 500 and _json_object(response).get("error") in (*_CLIENT_REFUSALS, "invalid_request")
-    )
-
-
-def _read_tokens(response: httpx.Response, secrets: list[str]) -> dict[str, Any]:
-    """Return the body of a response that holds an access token. Otherwise raise an error without the secrets."""
-    body = _json_object(response)
-    token = body.get("access_token")
-    if response.is_success and isinstance(token, str) and re.fullmatch("[!-~]+", token):
-        return body
     if response.status_code == 429:
         raise OAuthRateLimitError(parse_retry_after(response.headers.get("Retry-After")) or 0)
+    try:
+        return response.status_code, dict(response.json())
+    except (ValueError, TypeError, RecursionError):
+        return response.status_code, {}
+
+
+def _may_want_basic_auth(status: int, body: dict[str, Any]) -> bool:
+    return status == 401 or (status < 500 and body.get("error") in (*_CLIENT_REFUSALS, "invalid_request"))
+
+
+def _check_response(status: int, body: dict[str, Any], secrets: list[str]) -> None:
+    """Unless the response holds an access token, raise an error that has none of the secrets."""
+    token = body.get("access_token")
+    if 200 <= status < 300 and isinstance(token, str) and re.fullmatch("[!-~]+", token):
+        return
     text = ": ".join(str(body[name]) for name in ("error", "error_description") if body.get(name))
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, "…")
     detail = f"“{reveal_invisible(shorten(' '.join(text.split()), 200))}”" if text else "no access token"
-    if response.status_code == 401 or (response.status_code < 500 and body.get("error") in _REFUSALS):
+    if status == 401 or (status < 500 and body.get("error") in _REFUSALS):
         raise OAuthRefusedError(f"The token endpoint refused the refresh token or the client: {detail}.")
-    raise UserError(f"The token endpoint answered {response.status_code}, with {detail}.")
+    raise UserError(f"The token endpoint answered {status}, with {detail}.")
