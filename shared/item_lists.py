@@ -14,7 +14,7 @@ from shared.interfaces.reader import OutdatedChange
 from shared.reading.changes import Change
 from shared.text import shorten
 from shared.tools.arguments import unknown_name_error
-from shared.watches import LIST_TESTS, Spec
+from shared.watches import Spec
 
 Fields = dict[str, JsonValue]
 FlaggedChange = tuple[Change, bool]  # a change, and whether to report it
@@ -34,15 +34,11 @@ class ListItem:
 
 def tracks_items(spec: Spec) -> bool:
     """Return whether it matters to the watch when an item starts or stops to count."""
-    return spec.where is not None or spec.test in LIST_TESTS
+    return spec.where is not None or spec.tests_items
 
 
 def uses_fields(spec: Spec) -> bool:
-    return tracks_items(spec) or bool(spec.show or spec.item_paths)
-
-
-def field_paths(spec: Spec) -> list[str]:
-    return list(dict.fromkeys([*(spec.where.paths if spec.where else ()), *spec.show, *spec.item_paths]))
+    return spec.has_list_clause or bool(spec.item_paths)
 
 
 def where_reads(spec: Spec, field: str) -> bool:
@@ -52,7 +48,7 @@ def where_reads(spec: Spec, field: str) -> bool:
 def check_list_clauses(spec: Spec, noun: str, names: Sequence[str], lists: Sequence[str] = ()) -> None:
     """Raise UserError for a field that is not among `names`. Those in `lists` may be followed by an index."""
     sample: Fields = {name: [""] * 100 if name in lists else "" for name in names}
-    for path in field_paths(spec):
+    for path in spec.field_paths:
         if not find_values(sample, path):
             raise unknown_name_error(f"{noun} has no field", path, names)
 
@@ -79,11 +75,10 @@ def apply_list_clauses(
 
     counted = counts(before)
     counts_now = counts(after)
-    is_list_test = spec.test in LIST_TESTS
     # The reader reports a new or deleted item itself, and a condition such as `when moves` waits for its own event.
-    is_news = is_list_test or (before and after and spec.test in (None, "contains"))
+    is_news = spec.tests_items or (before and after and spec.test in (None, "contains"))
     if counted == counts_now or not is_news:
-        kept = () if is_list_test else found
+        kept = () if spec.tests_items else found
         return [(with_fields(spec, change, item), wanted and counts(item)) for change, wanted in kept]
     if before and counted:
         change = _removal(spec, before, after)

@@ -11,7 +11,6 @@ from shared.reading.ignore_rules import is_part_rule, rule_text, to_exact_rule
 from shared.reading.suggested_rules import may_offer_rule
 from shared.slack import escape_mrkdwn
 from shared.text import pluralise, reveal_invisible, shorten
-from shared.watches import LIST_TESTS
 
 MAX_SHOWN_CHANGES = 10
 MAX_CHANGES_LENGTH = 2500  # characters of changes in one message
@@ -100,7 +99,7 @@ def _headline(mandate: Mandate, alert: Alert) -> list[Inline]:
         sure = any(not verdict.unsure for verdict in alert.judged)
         rule = shorten(mandate.spec.rule or "worth an answer", 200)
         return [f" {'meets' if sure else 'may meet'} its rule: “{rule}”"]
-    if mandate.spec.test in LIST_TESTS:
+    if mandate.spec.tests_items:
         removed = total if mandate.spec.test == "removed" else sum(change.kind == "gone" for change in alert.changes)
         counts = {"added": total - removed, "removed": removed}
         return [": " + ", ".join(f"{pluralise(count, 'item')} {verb}" for verb, count in counts.items() if count)]

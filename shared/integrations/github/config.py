@@ -56,8 +56,6 @@ class GitHubConnection(BaseConnection):
         repository, number = parse_github_source(spec)
         self.check_target(name, repository)
         page_clauses = {"select": spec.select, "with links": spec.links, "by": spec.by, "in browser": spec.browser}
-        if spec.all_pages:
-            raise UserError("`all pages` does not apply to GitHub, whose pages are followed anyway. Leave it out.")
         if clause := next((clause for clause, value in page_clauses.items() if value), None):
             raise UserError(f"`{clause}` is for pages and files, and does not apply to GitHub.")
         if spec.condition and (spec.test not in ("contains", *LIST_TESTS) or spec.condition.lasting):

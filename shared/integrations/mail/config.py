@@ -30,7 +30,6 @@ _UNSUPPORTED_CLAUSES = {
     "browser": "in browser",
     "labels": "label",
     "until_closed": "until closed",
-    "all_pages": "all pages",
 }
 MAIL_FIELDS = ("from", "name", "to", "cc", "subject", "date", "automatic", "text")
 

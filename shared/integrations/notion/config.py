@@ -60,7 +60,6 @@ class NotionConnection(BaseConnection):
         unsupported = {
             "with links": spec.links,
             "by": spec.by,
-            "all pages": spec.all_pages,
             "in browser": spec.browser,
             spec.listing: spec.listing,
             "from": spec.senders,

@@ -1,5 +1,6 @@
 """A recovery is told once, in the thread of the alert that reported it."""
 
+import json
 from datetime import timedelta
 
 import pytest
@@ -52,6 +53,25 @@ def test_each_firing_is_a_new_alert_with_a_quiet_recovery_in_its_thread(bot, cla
         assert "U02" not in str(recovery["blocks"])
     assert "recovery · ✅ arrived" in bot.command("why 1")
     assert "the condition stopped holding" in bot.command("why 1")
+
+
+def alerts_json(**states):
+    return json.dumps({"alerts": [{"id": id_, "state": state} for id_, state in states.items()]})
+
+
+def test_an_item_of_a_fetched_list_goes_under_the_alert_of_each_firing(bot):
+    watch(bot, 'where state is "firing" when added', alerts_json(old="firing"))
+    [first] = read(bot, alerts_json(old="firing", disk="firing", cpu="firing"))
+    [gone] = read(bot, alerts_json(disk="resolved", cpu="firing"))
+    assert is_quiet_reply(gone, first)
+    assert "This item is gone after 2 hours" in visible_text(gone)
+    assert "disk" in visible_text(gone)
+    [second] = read(bot, alerts_json(disk="firing", cpu="firing"))
+    assert "thread_ts" not in second
+    cpu, disk = sorted(read(bot, alerts_json()), key=lambda message: message["thread_ts"])
+    assert is_quiet_reply(cpu, first)
+    assert "after 6 hours" in visible_text(cpu)
+    assert is_quiet_reply(disk, second)
 
 
 def test_the_end_of_an_outage_is_also_shown_in_the_channel(bot):

@@ -10,7 +10,7 @@ from tests.support.gate import APPROVER, OWNER
 from tests.support.llm_answers import scripted_judge
 from tests.support.system import visible_text
 
-pytestmark = pytest.mark.slow_after_first_case
+pytestmark = pytest.mark.slow
 
 
 def recoveries(approvals, kind="card"):
@@ -41,6 +41,18 @@ def test_each_firing_has_a_card_with_its_own_recovery(approvals, verb, state):
     assert (first, second) == (0, 1)
     assert "after 4 hours" in text
     assert "130" in text
+
+
+def test_an_item_that_comes_and_goes_twice_has_a_reply_under_each_card(approvals):
+    approvals.watch("when added then call shop", "[]")
+    for _ in range(2):
+        approvals.check('[{"id": 1, "name": "Disk full"}]')
+        approvals.press()
+        approvals.check("[]")
+    messages = approvals.bot.slack.messages()
+    replies = [message for message in messages if "gone after 4 hours" in visible_text(message)]
+    assert len(replies) == 2
+    assert [reply["thread_ts"] for reply in replies] == [card["ts"] for card in messages_of_kind("card", messages)]
 
 
 def test_an_expired_card_gets_the_recovery(approvals):

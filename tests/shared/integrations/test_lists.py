@@ -20,7 +20,7 @@ from tests.support.mail import make_email
 from tests.support.notion.watcher import running_notion
 from tests.support.system import visible_text
 
-pytestmark = pytest.mark.slow_after_first_case
+pytestmark = pytest.mark.slow
 pytest_plugins = ["tests.support.mail"]
 
 
@@ -226,7 +226,7 @@ def test_every_field_that_may_be_typed_has_a_value(github, repo, listing, fields
         ('where label is "bug"', "An issue has no field “label”. Did you mean “labels”?"),
         ('releases show "number"', "A release has no field “number”."),
         ('when added then call desk/ticket(about="${item.titel}")', "Did you mean “title”?"),
-        ("all pages", "`all pages` does not apply"),
+        ("all pages", "this source is read in full"),
     ],
 )
 def test_github_refuses_what_it_cannot_tell(github, clauses, error):

@@ -7,7 +7,6 @@ from shared.integrations.github.client.models import IssueComment, IssueEvent, U
 from shared.integrations.github.reader.changes import ChangeCollector, appeared_change
 from shared.integrations.github.reader.state import StoredIssue, StoredRelease
 from shared.item_lists import ListItem, apply_list_clauses, where_reads
-from shared.watches import LIST_TESTS
 
 Entry = StoredIssue | StoredRelease
 
@@ -44,7 +43,7 @@ class ListCollector(ChangeCollector):
         self, before: StoredIssue, issue: StoredIssue, events: Callable[[], list[IssueEvent]], closer: User | None
     ) -> None:
         plain = self.plain()
-        if self.spec.test not in LIST_TESTS:  # they would be dropped, and finding their authors costs a request
+        if not self.spec.tests_items:  # they would be dropped, and finding their authors costs a request
             plain.compare_issue(before, issue, events, closer)
         earlier = issue if issue.id in self.just_opened else before
         self._add(earlier, issue, plain, lambda: self.to_item(self._without_own_writes(before, issue, events)))
@@ -55,7 +54,7 @@ class ListCollector(ChangeCollector):
         self._add(issue, issue, plain)
 
     def add_deleted(self, entry: Entry) -> None:
-        if self.spec.test in LIST_TESTS:
+        if self.spec.tests_items:
             self._add(entry, None, self.plain())
 
     def to_item(self, entry: Entry) -> ListItem:
@@ -63,7 +62,7 @@ class ListCollector(ChangeCollector):
         if isinstance(entry, StoredRelease):
             is_listed = entry.watched
         else:
-            is_listed = entry.state == "open" or self.spec.test not in LIST_TESTS or where_reads(self.spec, "state")
+            is_listed = entry.state == "open" or not self.spec.tests_items or where_reads(self.spec, "state")
         change = appeared_change(entry)
         return ListItem(change, entry.fields, is_listed and self.passes_filters(entry, change))
 

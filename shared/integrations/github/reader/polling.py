@@ -36,7 +36,6 @@ from shared.integrations.github.reader.state import (
 from shared.item_lists import tracks_items
 from shared.reading.changes import Item
 from shared.values import hash_of
-from shared.watches import LIST_TESTS
 
 MAX_STORED_ISSUES = 500
 MAX_STORED_COMMENTS = 300
@@ -100,7 +99,7 @@ class IssuePoll:
             comments = self._fetch_comments()
             issues = self._fetch_issues()
         is_full_read = self._now - self._previous.read_whole >= FULL_READ_INTERVAL
-        finds_deletions = self._collector.spec.test in LIST_TESTS and bool(self._first_page or is_full_read)
+        finds_deletions = self._collector.spec.tests_items and bool(self._first_page or is_full_read)
         if not (issues or comments or finds_deletions):
             return None
         stored_before = StoredIssue.from_items(self._load_items())

@@ -16,7 +16,6 @@ from shared.item_lists import FlaggedChange, ListItem, apply_list_clauses, uses_
 from shared.reading.changes import Change
 from shared.reading.diff import compare_lines
 from shared.reading.matching import remove_ignored_parts
-from shared.watches import LIST_TESTS
 
 _FlaggedChanges = Iterator[FlaggedChange]
 
@@ -53,7 +52,7 @@ def page_changes(
     for page in old.pages.values():
         if page.id not in new.pages and (page_filter := filters.get(page.source)):
             spec = page_filter.spec
-            can_report = spec.test in LIST_TESTS or not (spec.new_only or spec.condition)
+            can_report = spec.tests_items or not (spec.new_only or spec.condition)
             is_own = can_report and own_writes.has_removed(unlisted.get(page.id, page))
             change = _page_change(page, "gone", old=describe_page(page, page_filter.source) or "removed")
             wanted = can_report and not is_own and page_filter.matches(page)

@@ -5,7 +5,7 @@ from pydantic import JsonValue
 from shared.integrations.notion.client.models import Column, DataSource, NotionPage, normalize_name
 from shared.integrations.notion.ids import notion_url
 from shared.integrations.notion.names import NameResolver, column_names, match_name
-from shared.item_lists import Fields, field_paths
+from shared.item_lists import Fields
 from shared.watches import Spec
 from shared.where import FieldTest, Where
 
@@ -20,7 +20,7 @@ def resolve_fields(source: DataSource, spec: Spec, resolver: NameResolver) -> di
     """Return the column for each field that the watch names, if this data source has one."""
     names = column_names(source.columns.values())
     columns = {
-        path: resolver.resolve_column(source, f"field {path}", match_name(path, names)) for path in field_paths(spec)
+        path: resolver.resolve_column(source, f"field {path}", match_name(path, names)) for path in spec.field_paths
     }
     return {path: column for path, column in columns.items() if column}
 

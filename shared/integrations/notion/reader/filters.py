@@ -9,7 +9,6 @@ from shared.integrations.notion.client.models import Board, Column, DataSource, 
 from shared.integrations.notion.names import NameResolver, column_names, match_name, quote_names
 from shared.integrations.notion.properties import CHOICE_TYPES, COMPUTED_TYPES, parse_date_range
 from shared.integrations.notion.reader import fields
-from shared.item_lists import field_paths
 from shared.reading.errors import SourceError
 from shared.reading.ignore_rules import is_exact_rule, rule_text, without_part_rules
 from shared.reading.matching import has_any_phrase, is_ignored
@@ -105,7 +104,7 @@ def build_filters(board: Board, spec: Spec, resolver: NameResolver, has_text: bo
     ignored = map(rule_text, without_part_rules(spec.ignore))
     unknown = [name for name in ignored if not (has_text or "*" in name or resolver.has_pin(f"ignore {name}"))]
     unknown_fields = [
-        path for path in field_paths(spec) if not (fields.is_page_field(path) or resolver.has_pin(f"field {path}"))
+        path for path in spec.field_paths if not (fields.is_page_field(path) or resolver.has_pin(f"field {path}"))
     ]
     if spec.select and not resolver.has_pin(f"select {spec.select}"):
         unknown = [spec.select]
