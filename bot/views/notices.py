@@ -65,7 +65,8 @@ def render_confirmation(mandate: Mandate, confirmation: Confirmation) -> Rendere
     spec = mandate.spec
     if confirmation.failure:
         failure = shorten(reveal_invisible(confirmation.failure), 600)
-        reading_lines = [labelled_line("⚠️ Could not check yet", failure, " I will keep trying.")]
+        promise = () if confirmation.sign_in_refused else (" I will keep trying.",)
+        reading_lines = [labelled_line("⚠️ Could not check yet", failure, *promise)]
     else:
         reading_lines = [line(bold("Now reads:")), quote(shorten(confirmation.reading, 600))]
     watching = "✏️ Now watching " if confirmation.edited else "👀 Watching "

@@ -20,6 +20,7 @@ class Confirmation(Value):
     kind: Literal["confirmation"] = "confirmation"
     reading: str = ""
     failure: str = ""
+    sign_in_refused: bool = False  # the failure is one that is not retried
     holds: bool = False
     edited: bool = False
     feed: str | None = None

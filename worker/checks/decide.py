@@ -1,6 +1,6 @@
 """Decide what follows from a check: the watch's new state, its messages, and its requests to the gate. No I/O."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -195,8 +195,7 @@ def decide_after_failure(watch: Watch, failure: SourceError, now: datetime) -> D
     failures = watch.failures + 1
     since = watch.failing_since or now
     if isinstance(failure, SignInRefusedError) and watch.spec.using == watch.spec_to_read.using:
-        # Its other watches need no delay: they find the refusal in the database, and send nothing.
-        return replace(_decide_after_auth_error(watch, cause, since, now), sign_in_refused=True, pause_host_until=None)
+        return _decide_after_auth_error(watch, cause, since, now, sign_in_refused=True)
     if shares_connection_state(watch.spec) and isinstance(failure, SourceAuthError):
         return _decide_after_auth_error(watch, cause, since, now)
     refusals = watch.refusals + 1 if watch.spec.using and isinstance(failure, SourceAuthError) else 0
@@ -231,15 +230,19 @@ def decide_after_failure(watch: Watch, failure: SourceError, now: datetime) -> D
     return decision
 
 
-def _decide_after_auth_error(watch: Watch, cause: str, since: datetime, now: datetime) -> Decision:
+def _decide_after_auth_error(
+    watch: Watch, cause: str, since: datetime, now: datetime, *, sign_in_refused: bool = False
+) -> Decision:
     """Pause the connection's watches and let one of them retry. Many rejected logins could lock the account."""
-    update = _schedule_update(now + AUTH_RETRY_INTERVAL) | {"failing_since": since}
-    decision = Decision(
-        watch, "failed", cause, update, pause_host_until=now + 2 * AUTH_RETRY_INTERVAL, credential_refused=True
-    )
+    retry_at = now + AUTH_RETRY_INTERVAL
+    update = _schedule_update(retry_at) | {"failing_since": since}
+    decision = Decision(watch, "failed", cause, update, credential_refused=True, sign_in_refused=sign_in_refused)
+    if not sign_in_refused:  # otherwise each check finds the refusal in the database, and sends nothing
+        decision.pause_host_until = retry_at + AUTH_RETRY_INTERVAL
     if watch.announce:
+        edited = watch.announce == "edit"
         decision.messages.append(
-            Confirmation(failure=cause, next_check_at=now + AUTH_RETRY_INTERVAL, edited=watch.announce == "edit")
+            Confirmation(failure=cause, sign_in_refused=sign_in_refused, next_check_at=retry_at, edited=edited)
         )
     return decision
 

@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 import sqlalchemy as sa
 
+from bot.views.notices import render_confirmation
 from cli.doctor.probes import run_probes
 from cli.doctor.tools import tool_probes
 from shared.jobs.sign_in_attempts import SignInAttempts, allow_sign_in, forget_removed_sign_ins
@@ -144,7 +145,8 @@ def test_a_session_from_before_the_refusal_does_not_end_the_pause(worker, portal
 
 def test_a_person_can_ask_for_another_try_but_not_lock_the_account(worker, portal):
     portal.password = "changed"
-    worker.watch("using portal")
+    confirmation, _ = worker.watch("using portal")
+    assert "keep trying" not in str(render_confirmation(worker.mandate, confirmation))
     for _ in range(4):
         allow_sign_in(worker.db, ["portal"], utcnow())
         assert worker.check() == []
