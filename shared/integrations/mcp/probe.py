@@ -10,7 +10,8 @@ from shared.integrations.mcp.client.logins import side_in_use
 from shared.integrations.mcp.client.session import Session
 from shared.integrations.mcp.config import McpConnection
 from shared.integrations.mcp.schemas import fixed_to_leave_out, simplify, takes_any_argument
-from shared.interfaces.connection import Access
+from shared.interfaces.connection import ACCESSES, Access
+from shared.settings import read_variable
 from shared.text import did_you_mean, join_words, pluralise, reveal_invisible, shorten
 from shared.tools.arguments import is_required, types_of
 from shared.tools.definitions import Schema
@@ -32,7 +33,7 @@ def probe(connection: McpConnection, access: Access, _timeout: int) -> str:
     if access == "read" and (writing := [name for name in listed if _is_marked_as_writing(tools[name].annotations)]):
         notes.append(f'The server marks {join_words(writing, "and")} as writing, but effect = "read" needs no approval')
     may_write = not all(tool.annotations and tool.annotations.read_only_hint for tool in tools.values())
-    if may_write and access == connection.accesses_in_use[0] and (reason := _why_not_read_only(connection)):
+    if access == connection.accesses_in_use[0] and (reason := _why_not_read_only(connection, may_write)):
         notes.append(f"The worker's access is not read-only: {reason}, so a hostile worker could write")
     return ". ".join(notes)
 
@@ -69,17 +70,18 @@ def _differences(connection: McpConnection, name: str, live: Mapping[str, Schema
             yield f"`{param}` of {name} has the type {join_words(allowed, 'or')} on the server."
 
 
-def _why_not_read_only(connection: McpConnection) -> str | None:
-    """A separate credential is taken to be read-only. Only its service knows."""
-    if side_in_use(connection, "read") == "both":
+def _why_not_read_only(connection: McpConnection, has_write_tools: bool) -> str | None:
+    """A separate credential is taken to be read-only, since only its service knows.
+
+    A server may hide its write tools because of a flag, which a hostile worker would leave out.
+    """
+    login = side_in_use(connection, "read")
+    if login == "both":
         return "one login serves for reading and writing"
-    variables = connection.credential_variables
+    read, write = map(connection.credential_variables, ACCESSES)
     with suppress(UserError):  # where the processes run apart, only one side's variables are set
-        given = connection.environment_for if connection.command else connection.headers_for
-        if variables("read") and given("read") == given("write"):
+        if write and set(map(read_variable, write)) <= set(map(read_variable, read)):
             return "its credential is the same as that for writing"
-    if connection.command and not (variables("read") or variables("write") or connection.read_env):
+    if has_write_tools and not (read or write or login):
         return "the server has tools that may write, and no separate credential"
-    if connection.url and not (variables("read") or variables("write") or side_in_use(connection, "read")):
-        return "the server has tools that may write, and asks for no credential"
     return None

@@ -162,7 +162,7 @@ def test_the_doctor_says_where_the_worker_could_write(server, monkeypatch):
     def report(read, write):
         monkeypatch.setenv("READ", read)
         monkeypatch.setenv("WRITE", write)
-        variables = {"read_env": {"TOKEN": "READ"}, "write_env": {"TOKEN": "WRITE"}} if read else {}
+        variables = {"read_env": {"TOKEN": "READ", "READ_ONLY": "1"}, "write_env": {"TOKEN": "WRITE"}} if read else {}
         return probe(mcp_connection(command=server.command, **variables), "read", 8)
 
     assert "not read-only: the server has tools that may write, and no separate credential" in report("", "")
