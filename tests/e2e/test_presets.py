@@ -96,3 +96,49 @@ def test_every_prometheus_and_alertmanager_tool_and_its_undo(checker, prometheus
     assert manager.undo() == "The silence has ended"
     eventually(lambda: manager.read("silences") == [] and manager.read("alerts") == firing)
     assert manager.attempt("silence", value="DiskFull", until="2020-01-01T00:00:00Z").outcome == "not done"
+
+
+def test_each_firing_proposes_an_issue_which_undo_closes(tmp_path, prometheus, gitea):
+    path = gitea.new_repository("app")
+    prometheus.set_disk_free(db1=500)
+
+    def issues():
+        return [(issue["title"], issue["state"]) for issue in gitea.request("GET", f"{path}/issues?state=all")]
+
+    def check(free):
+        prometheus.set_disk_free(db1=free)
+        channel.command(f"check {alerts}")
+
+    presets = filled_in("prometheus", APPROVER, prom=prometheus.url) + filled_in("gitea", APPROVER, gitea=gitea.url)
+    with running_system(tmp_path, env=gitea_tokens(gitea), config=presets) as system:
+        channel = system.new_channel()
+        alerts = channel.watch(
+            'tool:prom/alerts when added then call gitea/create_issue(owner="acme", repo="app", '
+            'title="${item.labels.alertname} on ${item.labels.host}", body="${item.annotations.summary}")'
+        )
+        check(50)
+        card = channel.card()
+        assert f"POST {gitea.url}{path}/issues" in visible_text(card)
+        assert "db1 has 50 GB left" in visible_text(card)
+        check(40)  # its value and summary change, but it is the same firing
+        assert issues() == []
+
+        system.slack.press(APPROVER, channel.card(), "approve")
+        done = channel.card(saying=f"Opened #1: {gitea.url}/acme/app/issues/1")
+        assert issues() == [("DiskFull on db1", "open")]
+
+        system.slack.press(APPROVER, done, "undo")
+        system.slack.press(APPROVER, channel.card(1, saying="Undo gitea/create_issue"), "approve")
+        channel.card(1, saying="Done")
+        assert issues() == [("DiskFull on db1", "closed")]
+
+        check(500)
+        [recovery] = eventually(lambda: [m for m in system.slack.messages(channel.id) if m.get("thread_ts") == card["ts"] and "DiskFull" in visible_text(m)])
+        print(visible_text(recovery))
+        assert len(channel.posted("card")) == 2
+
+        check(60)
+        system.slack.press(APPROVER, channel.card(2, saying="db1 has 60 GB left"), "approve")
+        channel.card(2, saying="Opened #2")
+        assert issues() == [("DiskFull on db1", "open"), ("DiskFull on db1", "closed")]
+        for m in system.slack.messages(channel.id): print("-----", m.get("thread_ts"), visible_text(m))
