@@ -6,8 +6,10 @@ import pytest
 
 from shared.reading.errors import SourceError
 from shared.values import utcnow
-from tests.support.presets import PresetConnection
+from tests.support.gate import APPROVER
+from tests.support.presets import PresetConnection, filled_in
 from tests.support.programs import Alertmanager, Gitea, Prometheus
+from tests.support.system import configured_system, visible_text
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -110,7 +112,10 @@ def test_each_firing_proposes_an_issue_which_undo_closes(tmp_path, prometheus, g
         channel.command(f"check {alerts}")
 
     presets = filled_in("prometheus", APPROVER, prom=prometheus.url) + filled_in("gitea", APPROVER, gitea=gitea.url)
-    with running_system(tmp_path, env=gitea_tokens(gitea), config=presets) as system:
+    with configured_system(tmp_path) as system:
+        (tmp_path / "watchgate.toml").write_text(presets)
+        system.env |= gitea_tokens(gitea)
+        system.start()
         channel = system.new_channel()
         alerts = channel.watch(
             'tool:prom/alerts when added then call gitea/create_issue(owner="acme", repo="app", '

@@ -106,6 +106,39 @@ def test_a_newcomer_gets_from_the_first_example_to_one_order(page, tmp_path):
         expect(log).to_contain_text("one of Watchgate's own")
 
 
+def test_a_newcomer_opens_a_ticket_with_a_tool_and_undoes_it(page, tmp_path):
+    log = page.get_by_role("log")
+    cards = page.locator("[data-event=watchgate_card]")
+    with PlaygroundProcess(tmp_path).running() as page_url:
+        page.goto(page_url)
+        for number, example in enumerate(["Open a ticket when the price rises", "Alert me to urgent tickets"], 1):
+            page.get_by_role("button", name=example).click()
+            expect(page.locator("#check")).to_have_text(f"/watch check {number}")
+        enter(page.locator("#price"), "180")
+        expect(page.get_by_role("status")).to_contain_text("Saved")
+        enter(page.get_by_label("Command"), "/watch check 1")
+        expect(cards).to_contain_text('"title": "The price rose to 180"')
+
+        click(cards, "Edit")
+        page.get_by_label("priority").select_option("High")
+        page.get_by_label("description").fill("Ask for a discount")
+        click(page.get_by_role("dialog"), "Propose")
+        click(cards.filter(has_text='"priority": "High"'), "Approve")
+        expect(cards.last).to_contain_text("Opened ticket 2")
+        ticket_url = cards.last.get_by_role("link", name="#ticket-2").get_attribute("href")
+        click(page, "/watch check 2")
+        expect(page.locator("[data-event=watchgate_alert]")).to_contain_text("The price rose to 180")
+
+        click(log, "Undo")
+        click(cards.filter(has_text="PATCH"), "Approve")
+        expect(cards.last).to_contain_text("Closed ticket 2")
+        page.goto(ticket_url)
+        expect(page.locator(":target")).to_contain_text(re.compile("Ask for a discount.*High.*closed"))
+        click(page, "Reopen")
+        enter(page.get_by_label("Title"), HOSTILE)
+        expect(page.locator(".open span")).to_have_text([HOSTILE, "The price rose to 180", "Descale the old machine"])
+
+
 def plain(text):
     return {"type": "plain_text", "text": text}
 
