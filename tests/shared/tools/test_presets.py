@@ -1,5 +1,6 @@
 """The presets as files, and those of hosted services against stand-ins."""
 
+import json
 import tomllib
 from contextlib import ExitStack
 from urllib.parse import urlsplit
@@ -9,7 +10,7 @@ import pytest
 from cli.environments import check_credentials
 from shared.config import Config
 from shared.errors import UserError
-from shared.reading.errors import SourceAuthError
+from shared.reading.errors import SourceAuthError, SourceError
 from shared.tools.presets import preset_names, read_preset
 from tests.support.presets import PresetConnection, preset_tables
 from tests.support.services import Jira, Linear, PagerDuty, PagerDutyEvents, Trello
@@ -177,3 +178,20 @@ def test_a_page_is_triggered_and_resolved(connect):
     pager.call("page", text="Disk full", key="db1", severity="warning", source="db1")
     pager.call("resolve", key="db1")
     assert server.records == {"made-up-key": "resolve", "db1": "resolve"}
+
+
+def test_pending_alerts_are_left_out_even_if_no_other_is_left(checker, site):
+    prom = PresetConnection(checker, "prometheus", "prom", site.url())
+    pending = {"labels": {"alertname": "Slow"}, "state": "pending"}
+    firing = {"labels": {"alertname": "Down"}, "state": "firing"}
+    for alerts, names in [([pending, firing, pending], ["Down"]), ([pending], []), ([], [])]:
+        answer = json.dumps({"status": "success", "data": {"alerts": alerts}})
+        site.serve("/api/v1/alerts", answer, headers={"Content-Type": "application/json"})
+        assert [name for name, *_ in prom.read("alerts")] == names
+
+
+@pytest.mark.parametrize(("answer", "cause"), [("Welcome", "is not JSON"), ('{"a": 1}', "has no list")])
+def test_a_tools_own_where_fails_on_an_answer_without_a_list(checker, site, answer, cause):
+    site.serve("/api/v2/silences", answer, headers={"Content-Type": "text/plain"})
+    with pytest.raises(SourceError, match=cause):
+        PresetConnection(checker, "prometheus", "alertmanager", site.url()).fetch("silences")
