@@ -68,14 +68,14 @@ def test_jira_creates_lists_moves_and_deletes_issues(connect):
     assert jira.call("create_issue", project="OPS", summary="One") == "Created OPS-1"
     jira.call("create_issue", project="OPS", summary="Two", description=AWKWARD, type="Bug", labels="disk, db")
     jira.call("create_issue", project="OPS", summary="Three")
-    assert jira.read("issues", project="OPS")[2] == ["OPS-3", "Three", "To Do"]
+    assert jira.read("issues", project="OPS")[2] == ["Three", "OPS-3", "To Do"]
     jira.undo()
     assert list(server.records) == ["OPS-1", "OPS-2"]
     assert server.records["OPS-2"]["labels"] == ["disk", "db"]
 
-    assert jira.read("transitions", issue="OPS-1")[1] == ["31", "Done", "Done"]
+    assert jira.read("transitions", issue="OPS-1")[1] == ["Done", "31", "Done"]
     assert jira.call("transition", issue="OPS-1", transition_id=31) == "Changed the status of OPS-1"
-    assert jira.read("issues", project="OPS") == [["OPS-2", "Two", "To Do"]]
+    assert jira.read("issues", project="OPS") == [["Two", "OPS-2", "To Do"]]
     assert len(jira.read("search", jql='project = OPS OR text ~ "a&b"')) == 2
     assert server.jql == 'project = OPS OR text ~ "a&b"'
 
@@ -107,14 +107,14 @@ def test_linear_creates_lists_moves_and_archives_issues(connect):
     assert created == "Created ENG-1: https://linear.app/acme/issue/ENG-1"
     linear.call("create_issue", team_id=Linear.TEAM, title="Two", description=AWKWARD, priority="1")
     linear.call("create_issue", team_id=Linear.TEAM, title="Three")
-    assert linear.read("issues", team="eng")[2] == ["ENG-3", "Three", "Backlog"]
+    assert linear.read("issues", team="eng")[2] == ["Three", "ENG-3", "Backlog"]
     assert linear.undo() == "Archived ENG-3"
     moved = linear.call("set_state", issue="ENG-1", state_id=Linear.DONE)
     assert moved == "It is now Done: https://linear.app/acme/issue/ENG-1"
     linear.call("archive_issue", issue="ENG-2")
     assert linear.read("issues", team="ENG") == []
     linear.undo()
-    assert linear.read("issues", team="ENG") == [["ENG-2", "Two", "Backlog"]]
+    assert linear.read("issues", team="ENG") == [["Two", "ENG-2", "Backlog"]]
 
     assert linear.call("comment", issue="ENG-2", body=AWKWARD).endswith("ENG-2#comment-c1")
     assert list(server.comments.values()) == [AWKWARD]

@@ -41,7 +41,12 @@ MAX_CONFIRMED_ITEMS = 5
 def layout_key(spec: Spec, document: Document) -> str:
     """Return a hash of the tool's settings that decide what is stored. It is empty if they do not apply."""
     layout = document.layout
-    if layout is None or (spec.compares_value and not (spec.has_list_clause or spec.item_paths)):
+    if layout is None:
+        return ""
+    # Without `select`, a number or text to compare can only be that of an item, as in the result of a Prometheus query.
+    needs_value = spec.condition and (spec.condition.is_numeric or spec.test in ("is", "not"))
+    compares_item = layout.items and needs_value and not spec.select
+    if spec.compares_value and not (spec.has_list_clause or spec.item_paths or compares_item):
         return ""
     return hash_of([None if spec.select else layout.items, None if spec.by else list(layout.id)])[:12]
 
