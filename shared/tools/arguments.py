@@ -71,6 +71,8 @@ def check_value(title: str, name: str, schema: Schema, value: JsonValue) -> Json
         limit = f"{error.validator_value:,} characters at most, and it has {len(error.instance):,}"
         raise UserError(f"`{name}` of {title} is too long: {limit}.")
     shown = shorten(as_text(value), 80)
+    if error.validator == "pattern" and not error.path and schema.get("description"):
+        raise UserError(f"`{name}` of {title} cannot be “{shown}”. {shorten(schema['description'], 200).rstrip('.')}.")
     expected = [_TYPE_NAMES[type_] for type_ in types_of(schema) if type_ in _TYPE_NAMES]
     if error.validator == "enum" and not error.path:
         expected = [f"“{as_text(choice)}”" for choice in error.validator_value]

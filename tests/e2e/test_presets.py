@@ -109,6 +109,10 @@ def test_each_firing_proposes_an_issue_which_undo_closes(tmp_path, prometheus, g
     def issues():
         return [(issue["title"], issue["state"]) for issue in gitea.request("GET", f"{path}/issues?state=all")]
 
+    def replies_to(card):
+        thread = [message for message in system.slack.messages(channel.id) if message.get("thread_ts") == card["ts"]]
+        return list(map(visible_text, thread[1:]))
+
     def check(free):
         prometheus.set_disk_free(db1=free)
         channel.command(f"check {alerts}")
@@ -123,7 +127,11 @@ def test_each_firing_proposes_an_issue_which_undo_closes(tmp_path, prometheus, g
             'tool:prom/alerts when added then call gitea/create_issue(owner="acme", repo="app", '
             'title="${item.labels.alertname} on ${item.labels.host}", body="${item.annotations.summary}")'
         )
+        numbers = system.new_channel()
+        minimum = numbers.watch('tool:prom/query(q="min(disk_free)") when below 100')
         check(50)
+        numbers.command(f"check {minimum}")
+        assert "500 → 50" in visible_text(numbers.wait_for_post("alert"))
         card = channel.card()
         assert f"POST {gitea.url}{path}/issues" in visible_text(card)
         assert "db1 has 50 GB left" in visible_text(card)
@@ -140,12 +148,13 @@ def test_each_firing_proposes_an_issue_which_undo_closes(tmp_path, prometheus, g
         assert issues() == [("DiskFull on db1", "closed")]
 
         check(500)
-        recovery = eventually(lambda: [m for m in system.slack.messages(channel.id) if m.get("thread_ts") == card["ts"] and "DiskFull" in visible_text(m)])
-        pass
+        [recovery] = eventually(lambda: replies_to(card))
+        assert "DiskFull" in recovery
+        assert "gone" in recovery
         assert len(channel.posted("card")) == 2
 
         check(60)
         system.slack.press(APPROVER, channel.card(2, saying="db1 has 60 GB left"), "approve")
         channel.card(2, saying="Opened #2")
         assert issues() == [("DiskFull on db1", "open"), ("DiskFull on db1", "closed")]
-        for m in system.slack.messages(channel.id): print("-----", m.get("thread_ts"), visible_text(m))
+        assert "Traceback" not in system.log()

@@ -88,7 +88,7 @@ def test_jira_creates_lists_moves_and_deletes_issues(connect):
 @pytest.mark.parametrize("project", ['OPS" OR project = "HR', "OPS OR 1", "OPS\\", ""])
 def test_a_project_cannot_change_the_jql_query(project):
     jira = Config.model_validate(tomllib.loads(read_preset("jira"))).connections["jira"]
-    with pytest.raises(UserError, match="`project` of jira/issues is not valid"):
+    with pytest.raises(UserError, match=r"`project` of jira/issues cannot be .* Its key, such as OPS"):
         jira.check_arguments("jira/issues", "issues", {"project": project})
 
 
@@ -195,3 +195,20 @@ def test_a_tools_own_where_fails_on_an_answer_without_a_list(checker, site, answ
     site.serve("/api/v2/silences", answer, headers={"Content-Type": "text/plain"})
     with pytest.raises(SourceError, match=cause):
         PresetConnection(checker, "prometheus", "alertmanager", site.url()).fetch("silences")
+
+
+def test_a_query_with_one_series_is_a_number(checker, site):
+    prom = PresetConnection(checker, "prometheus", "prom", site.url())
+
+    def serve(time, value):
+        data = {"resultType": "vector", "result": [{"metric": {}, "value": [time, value]}]}
+        site.serve("/api/v1/query?query=x", json.dumps({"data": data}), headers={"Content-Type": "application/json"})
+
+    serve(1798738051.244, "120")
+    checker.add("when below 100", prom.source("query", q="x"))
+    checker.check()
+    serve(1798738111.5, "120")
+    assert checker.check() == []
+    serve(1798738171.5, "9.5e+01")
+    [alert] = checker.check()
+    assert alert.changes[0].old == "120"
