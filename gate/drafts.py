@@ -183,7 +183,10 @@ def _can_stay_open(row: ProposalRow, draft: Draft) -> bool:
     # The item had disappeared, and is now back.
     was_gone = row.basis and row.basis.item and row.basis.item.kind == "gone"
     superseded = row.state is ProposalState.QUEUED and not draft.only_if_open  # nobody has seen it yet
-    return not (row.record.effect in EXACT_VALUE_EFFECTS or was_gone or superseded)
+    # A recheck may have replaced the card before a regular check saw the same edit.
+    is_same_item = row.basis and draft.basis and row.basis.item and row.basis.item == draft.basis.item
+    needs_new_value = row.record.effect in EXACT_VALUE_EFFECTS and not (is_same_item and draft.only_if_open)
+    return not (needs_new_value or was_gone or superseded)
 
 
 def _handle_withdrawal(tx: Transaction, subject: str, withdrawal: Withdrawal) -> GateAnswer:

@@ -34,6 +34,14 @@ def get_value(value: JsonValue, path: str) -> JsonValue:
     return values if len(values) > 1 else next(iter(values), None)
 
 
+def name_of(value: JsonValue) -> str:
+    """Return the name of an object such as a label, a user or a priority, or else an empty text."""
+    if not isinstance(value, dict):
+        return ""
+    names = map(value.get, ("name", "displayName", "display_name", "login", "title"))
+    return next((name for name in names if name and isinstance(name, str)), "")
+
+
 def without_sample_time(value: JsonValue) -> JsonValue:
     """Return only the number of a Prometheus sample, such as `[1798000000.5, "0.93"]`. Other values stay the same."""
     match value:
@@ -84,9 +92,10 @@ def _find_key(record: dict[str, JsonValue], name: str) -> str | None:
     """Return the key that `name` refers to. Unless one is spelled exactly so, `due date` also finds `dueDate`."""
     if name in record:
         return name
-    return next((key for key in record if _fold_name(key) == _fold_name(name)), None)
+    folded = fold_name(name)
+    return next((key for key in record if fold_name(key) == folded), None)
 
 
 @lru_cache(maxsize=4096)
-def _fold_name(name: str) -> str:
+def fold_name(name: str) -> str:
     return re.sub(r"[\s_@-]", "", name).casefold()

@@ -14,7 +14,7 @@ from unicodedata import normalize
 from pydantic import Field, JsonValue, StringConstraints
 
 from shared.errors import UserError
-from shared.fields import as_text, find_values, without_sample_time
+from shared.fields import as_text, find_values, name_of, without_sample_time
 from shared.text import shorten
 from shared.values import Value
 
@@ -83,7 +83,8 @@ class FieldTest(Value):
         found = [value for value in _flatten(find_values(item, self.path)) if value is not None]
         if self.operator == "is empty":
             return all(value in ("", {}) for value in found) != self.negated
-        matches = (_matches(as_text(value), self.operator, typed) for value in found for typed in self.values)
+        texts = [*map(as_text, found), *filter(None, map(name_of, found))]
+        matches = (_matches(text, self.operator, typed) for text in texts for typed in self.values)
         return any(matches) != self.negated
 
     def __str__(self) -> str:
@@ -178,7 +179,7 @@ def _read_part(words: Sequence[Word], start: int, depth: int) -> tuple[_Groups, 
     """Read one test, or several in parentheses."""
     if _keyword_at(words, start) != "(":
         test = _read_test(words, start)
-        return test and ([(test[0],)], test[1])
+        return ([(test[0],)], test[1]) if test else None
     if depth == MAX_DEPTH:
         raise UserError(f"That condition has more than {MAX_DEPTH} levels of parentheses.")
     inner = _read_groups(words, start + 1, depth + 1)
@@ -191,7 +192,7 @@ def _read_same_field(words: Sequence[Word], start: int, last: FieldTest, connect
         return None
     is_alike = found[0] == last.operator != "is empty" or {found[0], last.operator} <= _COMPARISONS.keys()
     test = _read_test([Word(last.path, quoted=True), *words[start:]], 0) if is_alike or connective == "or" else None
-    return test and ([(test[0],)], start + test[1] - 1)
+    return ([(test[0],)], start + test[1] - 1) if test else None
 
 
 def _skip_closing(words: Sequence[Word], position: int) -> int:

@@ -5,6 +5,8 @@ A rule is text to search for. An exact rule matches one whole line, JSON path or
 stored between `⟦` and `⟧`. `ignore part` creates it.
 """
 
+import re
+
 from shared.watches import Spec
 
 
@@ -28,6 +30,11 @@ def to_part_rule(text: str) -> str:
 def without_part_rules(rules: tuple[str, ...]) -> tuple[str, ...]:
     """Return the rules that hide whole lines, items, fields or columns."""
     return tuple(rule for rule in rules if not is_part_rule(rule))
+
+
+def rules_for_links(rules: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the rules that look like part of an address. Applied to links, "news" would hide all of news.example."""
+    return tuple(rule for rule in rules if re.search(r"[/=]|\w\.[a-z]{2}", rule))
 
 
 def rule_text(rule: str) -> str:

@@ -19,6 +19,7 @@ from shared.text.url_secrets import mask_secrets_of, mask_url, mask_urls_in_text
 from shared.watches import TEXT_TESTS, Spec
 from worker.checks import conditions, lists
 from worker.checks.amounts import evaluate_amount
+from worker.checks.lists.item_fields import with_object_fields
 from worker.checks.paging.formats import has_next_page
 from worker.checks.polls import evaluate_poll
 from worker.checks.result import CheckResult
@@ -85,7 +86,7 @@ def find_current_item(result: CheckResult, item: Change, spec: Spec) -> Change |
 def _evaluate_response(
     spec: Spec, cursor: Cursor | None, response: Document | SourceError, load_items: LoadItems, now: datetime
 ) -> CheckResult:
-    if cursor is None and (spec.has_list_clause or spec.item_paths):
+    if spec.has_list_clause or spec.item_paths:
         lists.reject_unsupported(spec)
     if spec.test == "down":
         return _evaluate_availability(spec, cursor, response)
@@ -266,7 +267,7 @@ def _compare_document(
             if must_be_list:
                 raise
     result = _compare_whole(spec, source, document, cursor, after, load_items, history, now)
-    return lists.with_object_fields(result, spec, source, document, cursor) if spec.item_paths else result
+    return with_object_fields(result, spec, source, document, cursor) if spec.item_paths else result
 
 
 def _compare_whole(

@@ -163,9 +163,7 @@ def _describe_outdating(change: Change, *, with_title: bool) -> str:
 def build_item_update(watch: Watch, key: str, subject: str, item: Change, basis: ProposalBasis) -> Draft:
     """Build the draft that shows an item's current version on its open card, or replaces a card that needs it."""
     update = build_draft(watch, key, subject, [item], _basis_with_item(basis, [item]))
-    # Only the model could write the arguments of a new card.
-    replaces = not (watch.spec.then and watch.spec.then.written)
-    return update.model_copy(update={"only_if_open": True, "continues": True, "replaces": replaces})
+    return update.model_copy(update={"only_if_open": True, "continues": True})
 
 
 def _group_changes(changes: list[Change], key: Callable[[Change], str]) -> dict[str, list[Change]]:

@@ -1,6 +1,6 @@
 """Decide whether a recheck of a watch's source still supports an approved proposal. No I/O."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 
@@ -139,6 +139,7 @@ def _decide_single_item(
     """Decide the recheck of a proposal about one item, from a check of its whole source."""
     spec = watch.spec
     item = recheck.basis and recheck.basis.item
+    check_result = replace(check_result, card_updates=[])  # below, the item is compared with the card itself
     for update in propose.build_gate_requests(watch, cursor, check_result, TriggerResult(check_result.cursor), now):
         if update.subject != recheck.subject:
             continue

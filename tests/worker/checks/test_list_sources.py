@@ -23,8 +23,8 @@ def test_csv_rows_are_filtered_and_shown_by_their_columns():
 def test_a_csv_file_with_only_its_header_is_an_empty_list_with_known_columns():
     header = "SKU,Product Name,Price,Stock\n"
     watch = ListWatch(f"where stock > 0 {BOTH}", header, **CSV)
-    assert watch.told(STOCK) == ["+A1"]
-    assert watch.told(header) == ["-A1"]
+    assert watch.told(STOCK) == ["+A1 Tea"]
+    assert watch.told(header) == ["-A1 Tea"]
     with pytest.raises(SourceError, match="Did you mean “Stock”"):
         ListWatch("where stok > 0", header, **CSV)
 

@@ -397,3 +397,24 @@ def test_a_watch_without_list_clauses_stores_no_records():
     watch = ListWatch("new only", [ticket(1)])
     assert watch.cursor.listing is None
     assert [item.id for item in watch.items] == ["value"]
+
+
+def test_where_compares_an_object_by_its_name():
+    watch = ListWatch('where labels is "bug" and user is not "bot"', [])
+    listed = [issue(1, 0) | {"labels": [{"id": 5, "name": "bug"}]}, issue(2, 0) | {"labels": [{"name": "bugs"}]}]
+    assert watch.told(listed) == ["+1 Bug 1"]
+
+
+def test_a_leading_number_tells_apart_items_without_an_id():
+    watch = ListWatch("when added", [{"order": 1001, "state": "new", "sum": 5}])
+    assert watch.told([{"order": 1001, "state": "new", "sum": 6}]) == []
+    assert watch.told([{"order": 1002, "state": "new", "sum": 6}]) == ["+1002"]
+
+
+@pytest.mark.parametrize("rule", ['"value"', 'exactly "value"', '"data.alerts[*].value"'])
+def test_ignore_takes_a_field_as_it_does_without_list_clauses(rule):
+    watch = ListWatch('where state is "firing"', alerts(alert("A")))
+    [change] = watch.check(alerts(alert("A", value="2")))
+    assert change.noise == "value"
+    watch.edit(f"ignore {rule}")
+    assert watch.check(alerts(alert("A", value="3"))) == []

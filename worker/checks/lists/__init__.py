@@ -2,7 +2,7 @@
 
 Each source says what its records are. `identity` pairs them with the stored `records`, and `compare` finds the changes.
 `view` says which records count and how they read, with `display` and `ignoring`. `values` tests conditions on the list
-as a whole, and `missing_fields` notices fields that are mistyped or renamed.
+as a whole, `item_fields` fills `${item.…}`, and `missing_fields` notices fields that are mistyped or renamed.
 """
 
 from dataclasses import replace
@@ -22,7 +22,7 @@ from worker.checks.conditions import REPORTED_KINDS
 from worker.checks.lists import values
 from worker.checks.lists.compare import ListComparison, ListDiff
 from worker.checks.lists.identity import identify
-from worker.checks.lists.missing_fields import describe_missing, item_values, lacks_field, raise_if_renamed
+from worker.checks.lists.missing_fields import check_fields
 from worker.checks.lists.records import Record, StoredList
 from worker.checks.lists.view import USED_VALUES_FACT, ListView
 from worker.checks.result import CheckResult
@@ -72,7 +72,7 @@ def evaluate_list(
         update={"place": listing.place, "value_field": listing.value_field, "show": layout.show if layout else ()}
     )
     view = ListView(spec, source, state, (*records, *stored.records))
-    state, remark = _check_fields(spec, view, state, listing, stored.records, records, is_first=before is None)
+    state, remark = check_fields(spec, view.fields_of, state, listing, stored.records, records, is_first=before is None)
     comparison = ListComparison()
     if before:
         comparison = ListDiff(spec, view, listing.tracked, history.clock, now).compare(stored, records)
@@ -94,7 +94,7 @@ def evaluate_list(
         document_size=len(document.body),
     )
     if spec.condition and spec.compares_value:
-        return _evaluate_whole_list(spec, spec.condition, view, matching, before, result, history)
+        return values.evaluate_whole_list(spec, spec.condition, view, matching, before, result, history)
     kinds = REPORTED_KINDS.get(spec.test or "", ("appeared", "edited", "gone"))
     if spec.test is None and not source.reports_removals:
         kinds = ("appeared", "edited")
@@ -112,25 +112,6 @@ def reject_unsupported(spec: Spec) -> None:
         )
     if spec.condition and spec.condition.lasting and spec.test == "removed":
         raise SourceError("“for at least” works with `when added`, but not with `when removed`.", permanent=True)
-
-
-def with_object_fields(
-    result: CheckResult, spec: Spec, source: Source, document: Document, before: Cursor | None
-) -> CheckResult:
-    """Add the values for `${item.…}` to the result for a source that is not a list: its item is one JSON object."""
-    objects = read_enclosing_objects(document, spec.select) if isinstance(source, JsonSource) else []
-    if not objects:
-        raise SourceError("it has no item with fields, so `${item.…}` has no value.", permanent=True)
-    fields: dict[str, JsonValue] = {}
-    for record in reversed(objects):
-        fields |= item_values(record, spec.item_paths)
-    for path in spec.item_paths:
-        if lacks_field(objects, path):
-            if before is None:
-                raise SourceError(describe_missing(path, objects), permanent=True)
-            if path in before.fields:
-                result = replace(result, remark=f"At this check, {describe_missing(path, objects)}")
-    return _with_fields(result, fields, before)
 
 
 def matches_after_edit(cursor: Cursor, spec: Spec, items: list[Item]) -> dict[str, int]:
@@ -170,85 +151,6 @@ def _view_of_stored(cursor: Cursor, spec: Spec, items: list[Item]) -> tuple[List
 
 def _matching(view: ListView, records: list[Record]) -> list[Record]:
     return [record for record in records if view.matches(record) and not view.rules.rule_for_item(record.fields)]
-
-
-def _check_fields(
-    spec: Spec,
-    view: ListView,
-    state: ListState,
-    listing: Listing,
-    old: list[Record],
-    new: list[Record],
-    *,
-    is_first: bool,
-) -> tuple[ListState, str | None]:
-    """Raise SourceError if a named field is mistyped or was renamed. If it may only be optional, say so once."""
-    records = list(map(view.fields_of, new))
-    if not records and listing.columns:
-        records = [view.fields_of(Record(dict.fromkeys(listing.columns, "")))]
-    tests = [test for group in spec.where.groups for test in group] if spec.where else []
-    only_for_emptiness = {test.path for test in tests} - {test.path for test in tests if test.operator != "is empty"}
-    optional = []
-    remark = None
-    for path in dict.fromkeys([*spec.field_paths, *filter(None, [listing.value_field])]):
-        if lacks_field(records, path):
-            earlier = {record.id: view.fields_of(record) for record in old}
-            pairs = [(earlier[record.id], view.fields_of(record)) for record in new if record.id in earlier]
-            raise_if_renamed(path, pairs, records)
-            if path in only_for_emptiness or path in state.optional:
-                pass
-            elif is_first:
-                raise SourceError(describe_missing(path, records), permanent=True)
-            else:
-                remark = f"At this check, {describe_missing(path, records)}"
-        if path in state.optional or not all(has_field(record, path) for record in records):
-            optional.append(path)
-    return state.model_copy(update={"optional": tuple(optional)}), remark
-
-
-def _evaluate_whole_list(
-    spec: Spec,
-    condition: Condition,
-    view: ListView,
-    matching: list[Record],
-    before: Cursor | None,
-    result: CheckResult,
-    history: History,
-) -> CheckResult:
-    """Test a condition on the matching items together. The watch then has one card, as for any condition."""
-    if condition.is_numeric:
-        found = evaluate_amount(condition, before, result.cursor, values.read_number(spec, view, matching, history))
-        result = replace(found, items_to_store=result.items_to_store, remark=result.remark)
-    else:
-        matches = values.count_matches(condition, view, matching)
-        after = result.cursor.replace(holds=bool(matches), matches=matches if spec.test in TEXT_TESTS else None)
-        result = replace(result, cursor=after)
-        if before and before.holds != after.holds:
-            result = replace(result, outcome="changed")
-    if not spec.item_paths:
-        return result
-    # The card is about an item that meets the condition: one that has just changed, or else the same as before.
-    if spec.test in ("is", "not"):
-        matching = [record for record in matching if values.count_matches(condition, view, [record])]
-    changed = {change.item for change in result.changes}
-    matching.sort(key=lambda record: record.id not in changed)
-    candidates = [item_values(view.fields_of(record), spec.item_paths) for record in matching]
-    if before and before.fields in candidates and matching[0].id not in changed:
-        return _with_fields(result, before.fields, before)
-    return _with_fields(result, candidates[0] if candidates else result.cursor.fields, before)
-
-
-def _with_fields(result: CheckResult, fields: dict[str, JsonValue], before: Cursor | None) -> CheckResult:
-    """Give these values to each change. A card that is open must follow them, even if nothing else has changed."""
-    changes = {id(change): change.model_copy(update={"fields": fields}) for change in result.changes}
-    is_outdated = before and before.holds and before.fields != fields
-    return replace(
-        result,
-        outcome="changed" if is_outdated else result.outcome,
-        cursor=result.cursor.replace(fields=fields),
-        changes=list(changes.values()),
-        matched=result.matched and [changes[id(change)] for change in result.matched],
-    )
 
 
 def _summarize(spec: Spec, view: ListView, listing: Listing, records: list[Record], matching: list[Record]) -> str:

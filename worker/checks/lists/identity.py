@@ -11,19 +11,20 @@ from pydantic import JsonValue
 
 from shared.fields import as_text, find_values, without_sample_time
 from shared.reading.relative_times import mask_relative_times
+from worker.checks.lists.display import LABEL_SETS
 from worker.checks.lists.records import Record
 from worker.sources.json.elements import candidate_id_fields
 from worker.sources.json.times import has_time, is_update_stamp
 from worker.sources.pairing import Pairing
-from worker.sources.records import TEXT_FIELD, VALUE_FIELD, Listing
+from worker.sources.records import Listing
 
 _Key = Callable[[Record], str | None]
 
 _WRAPPERS = ("node", "metadata", "properties", "attributes", "fields", "data")  # as in GraphQL, Kubernetes or GeoJSON
 _CERTAIN_IDS = ("id", "_id", "@id", "uuid", "guid", "uid", "fingerprint")
 _LIKELY_IDS = ("key", "identifier", "number", "sku", "slug", "sha", "name")
-_LABEL_SETS = ("labels", "metric")  # Prometheus identifies alerts and series by them
 _LIKELY_NAMES = ("hostname", "host", "instance", "service", "username", "login", "email", "path", "filename")
+_QUANTITY = re.compile(r"count|total|value|size|amount|price|score|age$|load|quantity|stock", re.I)
 _NUMBER = re.compile(r"[-+]?[\d.,]+(?:e[-+]?\d+)?%?", re.I)
 
 
@@ -39,7 +40,8 @@ def identify(old: list[Record], listing: Listing, id_fields: tuple[str, ...]) ->
     keys = [*_find_keys(old, new, listing, id_fields), _lasting_content]
     pairing = Pairing(old, new)
     pairing.pair_by(lambda record: record.text)
-    pairing.pair_by(lambda record: (keys[0](record), _lasting_content(record)))  # tells apart those with the same id
+    pairing.pair_by(keys[0], unique=True)
+    pairing.pair_by(lambda record: (keys[0](record), _lasting_content(record)))  # these have no id, or the same one
     for key in keys[:-1]:
         pairing.pair_by(key)
     for before, after in pairing.pairs:
@@ -63,7 +65,9 @@ def _find_keys(old: list[Record], new: list[Record], listing: Listing, id_fields
             return [partial(_values_of, fields)]
     for fields, must_be_unique in _guess_fields(records[0].fields if records else None, listing, len(old), len(new)):
         key = partial(_values_of, fields)
-        if all(key(record) for record in records) and (not must_be_unique or all(_is_unique(key, old, new))):
+        if all(key(record) for record in records) and all(
+            _tells_apart(key, side, must_be_unique) for side in (old, new)
+        ):
             return [key]
     return [
         partial(_value_if_unique, partial(_values_of, fields), _repeated(fields, old, new))
@@ -87,7 +91,7 @@ def _guess_fields(first: JsonValue, listing: Listing, *sizes: int) -> Iterator[t
         yield from ((fields, True) for fields in listing.likely_ids)
         return
     yield from (((path,), True) for path in named(_LIKELY_IDS))
-    yield from (((name,), False) for name in _LABEL_SETS if isinstance(first.get(name), dict))
+    yield from (((name,), False) for name in LABEL_SETS if isinstance(first.get(name), dict))
     for prefix, holder in holders.items():
         yield from (
             ((prefix + key,), True)
@@ -109,8 +113,9 @@ def _values_of(fields: tuple[str, ...], record: Record) -> str | None:
     )
 
 
-def _is_unique(key: _Key, *sides: list[Record]) -> Iterator[bool]:
-    return (len(set(map(key, side))) == len(side) for side in sides)
+def _tells_apart(key: _Key, records: list[Record], must_be_unique: bool) -> bool:
+    """Return whether the records have different keys. A certain id may be repeated, but not in most of them."""
+    return len(set(map(key, records))) * (1 if must_be_unique else 2) >= len(records)
 
 
 def _repeated(fields: tuple[str, ...], *sides: list[Record]) -> set[str | None]:
@@ -123,10 +128,12 @@ def _value_if_unique(key: _Key, repeated: set[str | None], record: Record) -> st
 
 
 def _lasting_content(record: Record) -> str:
-    """Return what stays the same while an item without an id is listed: its texts and dates, but not its numbers."""
+    """Return what stays the same while an item without an id is listed: its texts, dates and leading number."""
     fields = record.fields
-    if isinstance(fields, dict) and fields.keys() != {VALUE_FIELD} and fields.keys() != {TEXT_FIELD}:
-        fields = _without_measurements(fields) or fields
+    if isinstance(fields, dict) and len(fields) > 1:
+        first = next(iter(fields))
+        is_serial_number = as_text(fields[first]).isdigit() and not _QUANTITY.search(first)
+        fields = _without_measurements(fields) | ({first: fields[first]} if is_serial_number else {}) or fields
     return mask_relative_times(json.dumps(fields, ensure_ascii=False, sort_keys=True))
 
 

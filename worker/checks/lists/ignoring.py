@@ -5,32 +5,33 @@ from collections.abc import Iterable
 
 from pydantic import JsonValue
 
-from shared.reading.ignore_rules import rule_text, without_part_rules
-from shared.reading.matching import fold_text, ignore_rule_for_item
+from shared.reading.ignore_rules import rule_text, rules_for_links, without_part_rules
+from shared.reading.matching import fold_text, ignore_rule_for_item, ignore_rule_for_line
 from worker.checks.lists.display import flatten, format_value
 
 _WILDCARD = re.compile(r"\[\*?\]|^\$\.?|: \*$")  # the Ignore button's rule for a column is “NAME: *”
-_PART_OF_ADDRESS = re.compile(r"[/=]|\w\.[a-z]{2}")
 
 
 class IgnoreRules:
     def __init__(self, rules: tuple[str, ...], records: Iterable[JsonValue], list_path: str) -> None:
         rules = without_part_rules(rules)
         paths = {path for record in records for path, _ in flatten(record)} if rules else set()
-        self._rule_by_path = {path: rule for rule in rules for path in paths if _names_field(rule, path, list_path)}
-        self._names = {rule: _field_name(rule) for rule in rules}
-        self._text_rules = tuple(rule for rule in rules if rule not in self._rule_by_path.values())
+        naming = {path: rule for rule in rules for path in paths if _names_field(rule, path, list_path)}
+        self._text_rules = tuple(rule for rule in rules if rule not in naming.values())
+        # As in a CSV file, “updated” also silences the column “Last updated”.
+        within_name = {path: rule for path in paths if (rule := ignore_rule_for_line(path, self._text_rules))}
+        self._rule_by_name = {fold_text(path): rule for path, rule in (within_name | naming).items()}
+        self._rule_by_name |= {_field_name(rule): rule for rule in naming.values()}
 
     def rule_for_field(self, path: str) -> str | None:
-        """Return the rule that silences a field. `path` may be spelled as it was typed after `show`."""
-        typed = (rule for rule, name in self._names.items() if name == fold_text(path))
-        return self._rule_by_path.get(path) or next(typed, None)
+        """Return the rule that silences a field."""
+        return self._rule_by_name.get(fold_text(path)) if self._rule_by_name else None
 
     def rule_for_item(self, record: JsonValue) -> str | None:
-        """Return the rule that hides an item. A plain word does not apply to links, or “news” would hide a site."""
+        """Return the rule that hides an item."""
         if not self._text_rules:
             return None
-        link_rules = tuple(filter(_PART_OF_ADDRESS.search, self._text_rules))
+        link_rules = rules_for_links(self._text_rules)
         labelled_rules = tuple(rule for rule in self._text_rules if ":" in rule)
         for path, value in flatten(record):
             text = format_value(value)
@@ -47,7 +48,6 @@ def _field_name(rule: str) -> str:
 def _names_field(rule: str, path: str, list_path: str) -> bool:
     """Return whether the rule names the field or an object around it, with or without the path of the list."""
     name = _field_name(rule)
-    path = fold_text(path)
-    return f".{name}." in f".{path}." or (
-        f"{_field_name(list_path)}.{path}.".lstrip(".").startswith(f"{name}.") and "." in name
-    )
+    steps = f".{fold_text(path)}."
+    from_list = name.removeprefix(f"{_field_name(list_path)}.")
+    return f".{name}." in steps or steps.startswith(f".{from_list}.")

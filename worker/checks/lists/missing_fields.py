@@ -1,20 +1,56 @@
 """Notice when a watch names a field that its items do not have: it is mistyped, or the source has renamed it."""
 
 import json
+from collections.abc import Callable
 from itertools import islice
 
 from pydantic import JsonValue
 
-from shared.fields import as_text, find_values, has_field
-from shared.interfaces.action import MAX_ACTION_LENGTH
+from shared.fields import find_values, has_field
 from shared.reading.errors import SourceError
 from shared.text import did_you_mean, shorten
+from shared.watches import Spec
 from worker.checks.lists.display import flatten
+from worker.checks.lists.records import Record
+from worker.checks.state import ListState
+from worker.sources.records import Listing
 
 _MAX_RECORDS_SEARCHED = 50
 _MAX_NAMES = 500
 _MAX_LISTED_NAMES = 12
 _MIN_ITEMS_FOR_REMOVAL = 3  # fewer may have lost an optional field at the same time
+
+
+def check_fields(
+    spec: Spec,
+    fields_of: Callable[[Record], JsonValue],
+    state: ListState,
+    listing: Listing,
+    old: list[Record],
+    new: list[Record],
+    *,
+    is_first: bool,
+) -> tuple[ListState, str | None]:
+    """Raise SourceError if a named field is mistyped or was renamed. If it may only be optional, say so once."""
+    records = list(map(fields_of, new))
+    if not records and listing.columns:
+        records = [fields_of(Record(dict.fromkeys(listing.columns, "")))]
+    tests = [test for group in spec.where.groups for test in group] if spec.where else []
+    only_for_emptiness = {test.path for test in tests} - {test.path for test in tests if test.operator != "is empty"}
+    optional = []
+    remark = None
+    for path in dict.fromkeys([*spec.field_paths, *filter(None, [listing.value_field])]):
+        if lacks_field(records, path):
+            earlier = {record.id: fields_of(record) for record in old}
+            pairs = [(earlier[record.id], fields_of(record)) for record in new if record.id in earlier]
+            _raise_if_renamed(path, pairs, records)
+            if path not in only_for_emptiness and path not in state.optional:
+                if is_first:
+                    raise SourceError(describe_missing(path, records), permanent=True)
+                remark = f"At this check, {describe_missing(path, records)}"
+        if path in state.optional or not all(has_field(record, path) for record in records):
+            optional.append(path)
+    return state.model_copy(update={"optional": tuple(optional)}), remark
 
 
 def describe_missing(path: str, records: list[JsonValue]) -> str:
@@ -30,7 +66,7 @@ def describe_missing(path: str, records: list[JsonValue]) -> str:
     return f"no item has the field “{shorten(path, 80)}”.{guess} The fields are: {fields}{more}"
 
 
-def raise_if_renamed(path: str, pairs: list[tuple[JsonValue, JsonValue]], records: list[JsonValue]) -> None:
+def _raise_if_renamed(path: str, pairs: list[tuple[JsonValue, JsonValue]], records: list[JsonValue]) -> None:
     """Raise SourceError if items that are still listed have lost a field that none has now.
 
     Otherwise they would all seem to have stopped matching. One that only lost an optional field gained no other.
@@ -40,20 +76,8 @@ def raise_if_renamed(path: str, pairs: list[tuple[JsonValue, JsonValue]], record
         raise SourceError(f"the source has changed: {describe_missing(path, records)}")
 
 
-def item_values(record: JsonValue, paths: list[str]) -> dict[str, JsonValue]:
-    """Return the value for each `${item.PATH}` that the record has."""
-    found = {path: find_values(record, path) for path in paths}
-    return {path: _bounded(values if len(values) > 1 else values[0]) for path, values in found.items() if values}
-
-
 def lacks_field(records: list[JsonValue], path: str) -> bool:
     return bool(records) and not any(has_field(record, path) for record in records)
-
-
-def _bounded(value: JsonValue) -> JsonValue:
-    """Cut a value only to a length at which the action is still refused as too long."""
-    text = as_text(value)
-    return text[: MAX_ACTION_LENGTH + 1] if len(text) > MAX_ACTION_LENGTH else value
 
 
 def _has_moved(path: str, old: JsonValue, new: JsonValue) -> bool:

@@ -1,15 +1,53 @@
 """Test a condition such as `when exists` or `when above` on the items that match `where`."""
 
+from dataclasses import replace
+
 from pydantic import JsonValue
 
 from shared.reading.errors import SourceError, SourceMissingError
-from shared.watches import Condition, Spec
+from shared.watches import TEXT_TESTS, Condition, Spec
 from worker.checks import conditions
+from worker.checks.amounts import evaluate_amount
 from worker.checks.lists.display import format_value
+from worker.checks.lists.item_fields import item_values, with_fields
 from worker.checks.lists.records import Record
 from worker.checks.lists.view import ListView
+from worker.checks.result import CheckResult
+from worker.checks.state import Cursor
 from worker.sources.base import History, ReadResult
 from worker.sources.plain_text import read_amount
+
+
+def evaluate_whole_list(
+    spec: Spec,
+    condition: Condition,
+    view: ListView,
+    matching: list[Record],
+    before: Cursor | None,
+    result: CheckResult,
+    history: History,
+) -> CheckResult:
+    """Test a condition on the matching items together. The watch then has one card, as for any condition."""
+    if condition.is_numeric:
+        found = evaluate_amount(condition, before, result.cursor, _read_number(spec, view, matching, history))
+        result = replace(found, items_to_store=result.items_to_store, remark=result.remark)
+    else:
+        matches = count_matches(condition, view, matching)
+        after = result.cursor.replace(holds=bool(matches), matches=matches if spec.test in TEXT_TESTS else None)
+        result = replace(result, cursor=after)
+        if before and before.holds != after.holds:
+            result = replace(result, outcome="changed")
+    if not spec.item_paths:
+        return result
+    # The card is about an item that meets the condition: one that has just changed, or else the same as before.
+    if spec.test in ("is", "not"):
+        matching = [record for record in matching if count_matches(condition, view, [record])]
+    changed = {change.item for change in result.changes}
+    matching.sort(key=lambda record: record.id not in changed)
+    candidates = [item_values(view.fields_of(record), spec.item_paths) for record in matching]
+    if before and before.fields in candidates and matching[0].id not in changed:
+        return with_fields(result, before.fields, before)
+    return with_fields(result, candidates[0] if candidates else result.cursor.fields, before)
 
 
 def count_matches(condition: Condition, view: ListView, records: list[Record]) -> dict[str, int]:
@@ -22,7 +60,7 @@ def count_matches(condition: Condition, view: ListView, records: list[Record]) -
     return conditions.count_matches(condition, "\n".join(values), values)
 
 
-def read_number(spec: Spec, view: ListView, records: list[Record], history: History) -> ReadResult:
+def _read_number(spec: Spec, view: ListView, records: list[Record], history: History) -> ReadResult:
     """Read the number of the one item that matches."""
     assert spec.condition
     if not records:

@@ -9,6 +9,7 @@ from shared.fields import as_text, find_values, get_value
 from shared.reading.changes import Change, as_noise
 from shared.reading.clock import Clock
 from shared.reading.matching import remove_ignored_parts
+from shared.reading.relative_times import mask_relative_times
 from shared.templates import placeholders_in
 from shared.text import shorten
 from shared.values import hash_of
@@ -17,7 +18,7 @@ from worker.checks import conditions
 from worker.checks.lists import display
 from worker.checks.lists.display import Lines
 from worker.checks.lists.ignoring import IgnoreRules
-from worker.checks.lists.missing_fields import item_values
+from worker.checks.lists.item_fields import item_values
 from worker.checks.lists.records import Record
 from worker.checks.state import ListState
 from worker.sources.base import Source
@@ -26,6 +27,8 @@ from worker.sources.records import LINK_FIELD, TEXT_FIELD, VALUE_FIELD
 
 USED_VALUES_FACT = "uses"  # the key in `Change.facts` for a hash of the values that the watch's action uses
 MAX_TITLE_LENGTH = 300
+MAX_SUMMARY_FIELDS = 8
+MAX_FIELDS_FOR_MODEL = 30
 MAX_SUMMARY_VALUE_LENGTH = 200
 _EXCERPT_CONTEXT = 40  # characters that are shown before the first difference in a long value
 _EMPTY = "(empty)"
@@ -37,10 +40,12 @@ class ListView:
         self._source = source
         self._state = state
         self.has_text_records = source.has_text_records
-        self._show = spec.show or state.show
+        # A model must read more of an item than the few fields that its tool shows.
+        self._show = spec.show or (() if spec.needs_model else state.show)
         self._item_paths = spec.item_paths
         path = ".".join(filter(None, (spec.select, state.place.path if state.place else "")))
-        self.rules = IgnoreRules(spec.ignore, map(self.fields_of, records), path)
+        # In a feed or a calendar, a rule such as "date" is a word and not a field.
+        self.rules = IgnoreRules(spec.ignore, () if source.has_titles else (record.fields for record in records), path)
 
     def fields_of(self, record: Record) -> JsonValue:
         """Return a record's fields, also under their other names."""
@@ -89,7 +94,7 @@ class ListView:
         # A call gets values whole, and with `show` also the field that is the title.
         shown = display.shown_fields(self.fields_of(record), self._show)
         whole = _bare_if_single(shown) if shown else display.format_lines(lines) or title
-        if not (shown or self.has_text_records):
+        if not (shown or self.has_text_records or self._spec.needs_model):
             lines = {name: shorten(" ".join(text.split()), MAX_SUMMARY_VALUE_LENGTH) for name, text in lines.items()}
         then = self._spec.then
         new = display.format_lines(lines)
@@ -163,10 +168,13 @@ class ListView:
                 )
             return title, {"": text} if text else {}
         name = display.name_fields(fields)
+        if self._spec.show:  # all of them are empty
+            return " ".join(name.values()), {}
         if field := self._state.value_field:
             return " ".join(name.values()), display.shown_fields(fields, (field,))
         filtered = self._spec.where.paths if self._spec.where else []
-        lines = display.summary_fields(fields, name, filtered)
+        limit = MAX_FIELDS_FOR_MODEL if self._spec.needs_model else MAX_SUMMARY_FIELDS
+        lines = display.summary_fields(fields, name, [*self._state.show, *filtered], limit)
         return " ".join(name.values()), {
             path: text for path, text in lines.items() if not self.rules.rule_for_field(path)
         }
@@ -207,7 +215,9 @@ class ListView:
         assert then
         texts = {"title": change.title, "new": change.uncut[1] if change.uncut else change.new, "link": change.link}
         names = set(placeholders_in(then.arguments)) if then.tool and not then.written else set(texts)
-        return hash_of([change.fields, *(text for name, text in texts.items() if name in names)])[:16]
+        return hash_of(
+            [change.fields, *(mask_relative_times(text or "") for name, text in texts.items() if name in names)]
+        )[:16]
 
 
 def _bare_if_single(lines: Lines) -> str:

@@ -2,10 +2,9 @@
 
 `parsing` reads the entries, with `recovery` for malformed XML. `entries` turns them into items, `identity` matches
 those with the stored items, and `diff` builds the changes. `status` finds the edits that are news, and
-`generator_errors` the entries that are not.
+`generator_errors` the entries that are not. `records` has the fields of an entry in a list.
 """
 
-import re
 from itertools import chain
 from urllib.parse import unquote
 
@@ -13,6 +12,7 @@ from shared.reading.changes import Change, Item, as_noise
 from shared.reading.clock import Clock
 from shared.reading.errors import SourceError
 from shared.reading.html_text import remove_markup, unescape_entities
+from shared.reading.ignore_rules import rules_for_links
 from shared.reading.matching import ignore_rule_for_item, remove_ignored_parts
 from shared.text import pluralise, shorten
 from shared.watches import Spec
@@ -27,7 +27,6 @@ from worker.sources.records import Listing, TrackedEntries, without_filters
 from worker.web.client import Document
 
 _ORDER_ID = "order"  # for a list: the item that has the ids of the entries, in the feed's order
-_PART_OF_ADDRESS = re.compile(r"[/=]|\w\.[a-z]{2}")
 
 
 class FeedSource(Source):
@@ -174,15 +173,12 @@ def _update_of(old: Item, new: Item, status: StatusItems, spec: Spec, clock: Clo
 
 
 def _matching_ignore_rule(item: Item, spec: Spec) -> str | None:
-    """Return the rule that hides an item. An exact rule can also match the title, a category or an author alone.
-
-    Only a rule that looks like part of an address is applied to the link, or "news" would hide all of news.example.
-    """
+    """Return the rule that hides an item. An exact rule can also match the title, a category or an author alone."""
     if not spec.ignore:
         return None
     texts = [_title_and_text(item), item.marks.get("title", ""), *item.marks.get("labels", "").splitlines()]
     matches = (ignore_rule_for_item(text, spec.ignore) for text in texts)
     link = item.marks.get("link", "")
-    link_rules = tuple(filter(_PART_OF_ADDRESS.search, spec.ignore))
+    link_rules = rules_for_links(spec.ignore)
     link_matches = (ignore_rule_for_item(text, link_rules) for text in {link, unquote(link)})
     return next(filter(None, chain(matches, link_matches)), None)

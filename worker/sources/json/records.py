@@ -228,7 +228,8 @@ def _choose(candidates: list[_Candidate], wanted: list[str]) -> ListPlace | None
         count = count_fields(records, wanted)
         if records and (count if wanted else (is_list and has_objects) or not has_empty_list):
             ranks[found.path] = count, has_objects, is_list, bool(_USUAL_NAME.search(found.path))
-    best = [found for found in candidates if found.path in ranks and ranks[found.path] == max(ranks.values())]
+    highest = max(ranks.values(), default=None)
+    best = [found for found in candidates if highest and ranks.get(found.path) == highest]
     is_listed_twice = len(best) == 2 and {found.path.rpartition(".")[2] for found in best} == {"edges", "nodes"}
     if len(best) > 1 and not is_listed_twice:
         names = join_words([f"“{found.path}”" for found in best[:5]], "and")

@@ -16,7 +16,7 @@ from worker.sources.page.reading import open_page
 from worker.sources.page.replaced_pages import outline_of, reject_replaced_part
 from worker.sources.page.selectors import SelectedPart, SelectedText, has_list_name, is_loading, lines_by_part
 from worker.sources.page.surroundings import split_page
-from worker.sources.page.visible_text import element_lines
+from worker.sources.page.visible_text import absolute_url, element_lines
 from worker.sources.records import LINK_FIELD, TEXT_FIELD, Listing, ListPlace, count_fields, named_fields
 from worker.web.client import Document
 
@@ -74,6 +74,7 @@ class _RecordReader:
     def __init__(self, base: str) -> None:
         self._base = base
         self._find_table = ancestor_finder(lambda node: node.tag == "table")
+        self._find_link = ancestor_finder(lambda node: node.tag == "a" and "href" in node.attrs)
         self._headers: dict[int, tuple[int | None, list[str]]] = {}  # by table: its header row, and the column names
 
     def read_selection(
@@ -138,6 +139,8 @@ class _RecordReader:
     def _read_element(self, element: LexborNode) -> _Record | None:
         """Return the element's record, or None if it is the header of a table."""
         links = [link for _, link in followable_links(element, self._base)]
+        if not links and (around := self._find_link(element)):
+            links = [absolute_url(around.attrs.sget("href"), self._base)]
         record: _Record = {}
         if element.tag == "tr" and (table := self._find_table(element)):
             header_id, names = self._header_of(table)
