@@ -46,7 +46,7 @@ class Listing:
     """The items of one document."""
 
     records: list[JsonValue]
-    place: ListPlace | None = None  # None if the source has only one, or it is not known yet
+    place: ListPlace | None = None  # None if there is nothing to remember
     id_fields: tuple[str, ...] = ()  # certain to identify a record
     likely_ids: tuple[tuple[str, ...], ...] = ()  # each identifies a record if its values are unique
     value_field: str | None = None  # the field that `select` names within each record

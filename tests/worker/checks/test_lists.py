@@ -418,3 +418,19 @@ def test_ignore_takes_a_field_as_it_does_without_list_clauses(rule):
     assert change.noise == "value"
     watch.edit(f"ignore {rule}")
     assert watch.check(alerts(alert("A", value="3"))) == []
+
+
+@pytest.mark.parametrize(
+    "body", [{"message": "Please wait"}, {"status": "error", "errorType": "x", "error": "starting"}]
+)
+def test_an_error_is_not_taken_for_the_item_of_a_list_that_has_been_empty(body):
+    watch = ListWatch(FIRING, alerts())
+    with pytest.raises(SourceError):
+        watch.check(body)
+    assert watch.told(alerts(alert("A"))) == ["+A"]
+
+
+def test_an_error_at_the_first_check_does_not_end_the_watch():
+    with pytest.raises(SourceError, match="starting") as caught:
+        ListWatch(FIRING, {"status": "error", "errorType": "unavailable", "error": "starting"})
+    assert not caught.value.permanent

@@ -8,16 +8,12 @@ as a whole, `item_fields` fills `${item.…}`, and `missing_fields` notices fiel
 from dataclasses import replace
 from datetime import datetime
 
-from pydantic import JsonValue
-
-from shared.fields import has_field
 from shared.reading.changes import MAX_ITEMS, Change, Item
 from shared.reading.errors import SourceError
 from shared.tables.watches import CheckOutcome
 from shared.text import pluralise, shorten
 from shared.values import hash_of
-from shared.watches import TEXT_TESTS, Condition, Spec
-from worker.checks.amounts import evaluate_amount
+from shared.watches import TEXT_TESTS, Spec
 from worker.checks.conditions import REPORTED_KINDS
 from worker.checks.lists import values
 from worker.checks.lists.compare import ListComparison, ListDiff
@@ -29,8 +25,6 @@ from worker.checks.result import CheckResult
 from worker.checks.state import Cursor, ListState
 from worker.sources import source_by_name
 from worker.sources.base import History, Source
-from worker.sources.json import JsonSource
-from worker.sources.json.records import read_enclosing_objects
 from worker.sources.records import Listing
 from worker.web.client import Document
 

@@ -26,6 +26,8 @@ _ARRAY = "array"
 _KEYED = "objects keyed by id"
 _PAIRS = "keys and values"
 _OBJECT = "one object"
+_NOT_YET_KNOWN = ListPlace(shape="empty")  # the list has been empty at every check
+
 _MAX_DEPTH = 6
 _MAX_KEYS_SEARCHED = 200  # per object
 
@@ -47,14 +49,20 @@ def read_json_records(document: Document, spec: Spec, known: ListPlace | None) -
     try:
         selected, value_field = _select(root, spec, document.layout.items if document.layout else None)
         value = _to_plain(selected)
-        place = known or _find_place(value, spec, document, wanted, value_field)
+        is_known = known not in (None, _NOT_YET_KNOWN)
+        place = known if is_known else _find_place(value, spec, document, wanted, value_field)
         records = _records_at(value, place) if place else []
     except SourceError:
         _raise_if_failed(error_response_message(root))
         raise
     shape = place.shape if place else None
+    found_fields = count_fields(records, wanted)
     if shape in (_OBJECT, _PAIRS):
-        if not wanted or count_fields(records, wanted) < len(wanted):  # a health report may well say "error"
+        if wanted and not found_fields:  # with its fields, a health report may well say "error"
+            _raise_if_failed(failure_message(root))
+            if known == _NOT_YET_KNOWN:
+                raise SourceError(f"the JSON no longer has its list, but is {shorten(json.dumps(value), 100)}.")
+        elif found_fields < len(wanted) or not wanted:
             _raise_if_failed(error_response_message(root))
     elif not records or shape == _KEYED:
         _raise_if_failed(error_response_message(root) or (None if records else failure_message(root)))
@@ -62,7 +70,7 @@ def read_json_records(document: Document, spec: Spec, known: ListPlace | None) -
         _raise_if_failed(failure_message(root))  # GraphQL leaves out the items that failed
     return Listing(
         records,
-        place,
+        place or _NOT_YET_KNOWN,
         id_fields=(_KEY_FIELD,) if shape in (_KEYED, _PAIRS) else (),
         likely_ids=((),) if shape == _OBJECT else (),  # it stays the same item, unless it has an id
         value_field=value_field,
