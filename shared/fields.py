@@ -7,6 +7,9 @@ from functools import lru_cache
 
 from pydantic import JsonValue
 
+# Objects in which GraphQL, Jira, JSON:API and GeoJSON keep an item's own fields. A path may leave them out.
+WRAPPERS = ("node", "fields", "attributes", "properties")
+
 _STEP = re.compile(r"""\[\s*(?:"([^"]*)"|'([^']*)'|([^\]]*?))\s*\]|([^.\[\]]+)""")
 _INDEX = re.compile(r"-?[0-9]{1,9}")
 _WILDCARDS = ("*", "")
@@ -84,8 +87,9 @@ def _follow(value: JsonValue, steps: tuple[str, ...]) -> Iterator[JsonValue]:
             if (key := _find_key(value, ".".join(steps[:length]))) is not None:
                 yield from _follow(value[key], steps[length:])
                 return
-        if isinstance(node := value.get("node"), dict):  # an edge in GraphQL stands for its node
-            yield from _follow(node, steps)
+        for wrapper in WRAPPERS:
+            if isinstance(inner := value.get(wrapper), dict):
+                yield from _follow(inner, steps)
 
 
 def _find_key(record: dict[str, JsonValue], name: str) -> str | None:

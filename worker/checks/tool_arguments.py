@@ -24,7 +24,7 @@ def build_tool_call(
     values: dict[str, JsonValue] = {
         "old": _join_sides(changes, "old"),
         "new": _join_sides(changes, "new"),
-        "title": ", ".join(dict.fromkeys(change.title for change in changes if change.title)) or spec.title,
+        "title": ", ".join(dict.fromkeys(filter(None, map(_title_of, changes)))) or spec.title,
         "source": spec.masked_source,
         "watch": watch,
     }
@@ -58,6 +58,11 @@ def tool_instructions(then: AllowedAction, connection: object) -> str:
         f"with their JSON Schemas: {json.dumps(schemas, ensure_ascii=False)}. Write a list or an object as JSON. "
         f"These other arguments are set already: {json.dumps(then.arguments, ensure_ascii=False)}."
     )
+
+
+def _title_of(change: Change) -> str:
+    """An item that is gone and has nothing but its title carries that as its old text, which alerts strike through."""
+    return change.title or (change.old if change.kind == "gone" and change.item else "")
 
 
 def _join_sides(changes: list[Change], side: str) -> str:

@@ -109,10 +109,10 @@ def test_a_payment_under_a_condition_follows_the_other_fields_of_its_object(appr
 
 
 def test_a_card_for_a_removal_is_withdrawn_when_the_item_is_back(approvals, tracker):
-    approvals.watch('when removed then call tracker/page(ticket="${item.key}", text="${old}")', tickets(ticket(1)))
+    approvals.watch('when removed then call tracker/page(ticket="${item.value}", text="${title}")', '["web"]')
     approvals.check("[]")
-    assert approvals.cards()[0].proposal.action.arguments["ticket"] == "OPS-1"
-    approvals.check(tickets(ticket(1)))
+    assert approvals.cards()[0].proposal.action.arguments == {"ticket": "web", "text": "web", "level": 2}
+    approvals.check('["web"]')
     assert approvals.states() == ["withdrawn"]
 
 

@@ -434,3 +434,15 @@ def test_an_error_at_the_first_check_does_not_end_the_watch():
     with pytest.raises(SourceError, match="starting") as caught:
         ListWatch(FIRING, {"status": "error", "errorType": "unavailable", "error": "starting"})
     assert not caught.value.permanent
+
+
+def test_when_exists_waits_for_the_first_item_of_a_tool():
+    watch = ListWatch("when exists", {"nodes": []}, layout=ListLayout("nodes"))
+    assert not watch.cursor.holds
+    assert watch.told({"nodes": [ticket(1)]}) == ["+OPS-1 Ticket 1"]
+
+
+def test_a_path_may_leave_out_the_fields_of_a_jira_issue():
+    watch = ListWatch('where priority.name is "High" show "key", "summary"', {"issues": []})
+    [change] = watch.check({"issues": [{"key": "A-1", "fields": {"summary": "Down", "priority": {"name": "High"}}}]})
+    assert change.new == "summary: Down"

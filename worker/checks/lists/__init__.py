@@ -37,10 +37,9 @@ def layout_key(spec: Spec, document: Document) -> str:
     layout = document.layout
     if layout is None:
         return ""
-    # Without `select`, a number or text to compare can only be that of an item, as in the result of a Prometheus query.
-    needs_value = spec.condition and (spec.condition.is_numeric or spec.test in ("is", "not"))
-    compares_item = layout.items and needs_value and not spec.select
-    if spec.compares_value and not (spec.has_list_clause or spec.item_paths or compares_item):
+    # Without `select`, a condition can only be about the items, such as the number in the result of a Prometheus query.
+    is_about_items = layout.items and not spec.select
+    if spec.compares_value and not (spec.has_list_clause or spec.item_paths or is_about_items):
         return ""
     return hash_of([None if spec.select else layout.items, None if spec.by else list(layout.id)])[:12]
 

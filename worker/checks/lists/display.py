@@ -6,18 +6,18 @@ from itertools import islice
 
 from pydantic import JsonValue
 
-from shared.fields import as_text, fold_name, get_value, name_of, without_sample_time
+from shared.fields import WRAPPERS, as_text, fold_name, get_value, name_of, without_sample_time
 from worker.sources.feed.entries import resolve_link
 from worker.sources.json.times import is_update_stamp
 
 LABEL_SETS = ("labels", "metric")  # Prometheus identifies alerts and series by them
 
-_WRAPPERS = ("node", "fields", "attributes", "properties", "metadata")
+_WRAPPERS = (*WRAPPERS, "metadata")
 # These names are spelled as `fold_name` returns them.
 _REFERENCES = ("identifier", "key", "number", "iid", "sku")  # short, and said aloud
 _NAMES = ("title", "summary", "subject", "name", "displayname", "productname", "headline", "alertname")
 _OTHER_NAMES = ("login", "username", "hostname", "host", "email", "label", "message", "id")
-_LINKS = ("htmlurl", "weburl", "permalink", "link", "shorturl", "url", "href", "loc", "generatorurl")
+_LINKS = ("htmlurl", "weburl", "permalink", "link", "shorturl", "shortlink", "url", "href", "loc", "generatorurl")
 _TECHNICAL_KEY = re.compile(r"(?:^|[._])(?:_?id|uu?id|self|expand|cursor|fingerprint|_\w+)$|(?:url|[a-z]Id)$")
 
 Lines = dict[str, str]  # the text of each field, by its name

@@ -9,7 +9,7 @@ from hashlib import blake2b
 
 from pydantic import JsonValue
 
-from shared.fields import as_text, find_values, without_sample_time
+from shared.fields import WRAPPERS, as_text, find_values, without_sample_time
 from shared.reading.relative_times import mask_relative_times
 from worker.checks.lists.display import LABEL_SETS
 from worker.checks.lists.records import Record
@@ -20,7 +20,7 @@ from worker.sources.records import Listing
 
 _Key = Callable[[Record], str | None]
 
-_WRAPPERS = ("node", "metadata", "properties", "attributes", "fields", "data")  # as in GraphQL, Kubernetes or GeoJSON
+_WRAPPERS = (*WRAPPERS, "metadata", "data")
 _CERTAIN_IDS = ("id", "_id", "@id", "uuid", "guid", "uid", "fingerprint")
 _LIKELY_IDS = ("key", "identifier", "number", "sku", "slug", "sha", "name")
 _LIKELY_NAMES = ("hostname", "host", "instance", "service", "username", "login", "email", "path", "filename")
@@ -133,7 +133,10 @@ def _lasting_content(record: Record) -> str:
     if isinstance(fields, dict) and len(fields) > 1:
         first = next(iter(fields))
         is_serial_number = as_text(fields[first]).isdigit() and not _QUANTITY.search(first)
-        fields = _without_measurements(fields) | ({first: fields[first]} if is_serial_number else {}) or fields
+        lasting = _without_measurements(fields)
+        if is_serial_number:
+            lasting[first] = fields[first]
+        fields = lasting or fields
     return mask_relative_times(json.dumps(fields, ensure_ascii=False, sort_keys=True))
 
 

@@ -13,7 +13,7 @@ from shared.reading.relative_times import mask_relative_times
 from shared.templates import placeholders_in
 from shared.text import shorten
 from shared.values import hash_of
-from shared.watches import Spec
+from shared.watches import AllowedAction, Spec
 from worker.checks import conditions
 from worker.checks.lists import display
 from worker.checks.lists.display import Lines
@@ -91,28 +91,28 @@ class ListView:
 
     def appeared(self, record: Record) -> Change:
         title, lines = self._describe(record)
-        # A call gets values whole, and with `show` also the field that is the title.
-        shown = display.shown_fields(self.fields_of(record), self._show)
-        whole = _bare_if_single(shown) if shown else display.format_lines(lines) or title
-        if not (shown or self.has_text_records or self._spec.needs_model):
-            lines = {name: shorten(" ".join(text.split()), MAX_SUMMARY_VALUE_LENGTH) for name, text in lines.items()}
-        then = self._spec.then
-        new = display.format_lines(lines)
-        if then and not then.tool and shown:
-            whole = new
         change = Change(
             kind="appeared",
             title=shorten(title, MAX_TITLE_LENGTH),
-            new=new,
+            new=display.format_lines(self._shorten_summary(lines)),
             link=self._link_of(record),
             item=record.id,
-            fields=item_values(self.fields_of(record), self._item_paths),
-            uncut=("", whole) if then and (then.tool or new) and whole != new else None,
             whole=self.searched_text(record) if self._spec.test == "contains" else "",
         )
-        return (
-            change.model_copy(update={"facts": {USED_VALUES_FACT: self._hash_used_values(change)}}) if then else change
-        )
+        if (then := self._spec.then) is None:
+            return change
+        sent = display.format_lines(lines)  # an action gets whole values
+        if then.tool:  # and `${new}` is never empty, and has every field that `show` names
+            sent = _bare_if_single(display.shown_fields(self.fields_of(record), self._show)) or sent or title
+        fields = item_values(self.fields_of(record), self._item_paths)
+        used = _hash_used_values(then, fields, {"title": change.title, "new": sent, "link": change.link or ""})
+        uncut = ("", sent) if sent != change.new else None
+        return change.model_copy(update={"fields": fields, "uncut": uncut, "facts": {USED_VALUES_FACT: used}})
+
+    def _shorten_summary(self, lines: Lines) -> Lines:
+        if self._show or self.has_text_records or self._spec.needs_model:
+            return lines
+        return {name: shorten(" ".join(text.split()), MAX_SUMMARY_VALUE_LENGTH) for name, text in lines.items()}
 
     def gone(self, record: Record, current: Record | None) -> Change:
         """`current` is given if the item is still listed, but no longer matches."""
@@ -134,10 +134,9 @@ class ListView:
             name: self._rule_for_edit(name, before.get(name, ""), after.get(name, ""), clock) for name in differing
         }
         told = [name for name in differing if rules[name] is None]
-        sides = [{name: side.get(name, _EMPTY) for name in told or differing} for side in (before, after)]
-        excerpts = [_from_first_difference(sides[0][name], sides[1][name]) for name in sides[0]]
-        texts = [self._format_edit(dict(zip(sides[0], side, strict=True))) for side in zip(*excerpts, strict=True)]
-        uncut = self._format_edit(sides[0]), self._format_edit(sides[1])
+        values = {name: (before.get(name, _EMPTY), after.get(name, _EMPTY)) for name in told or differing}
+        uncut = self._format_edit(values)
+        texts = self._format_edit({name: _from_first_difference(*pair) for name, pair in values.items()})
         change = self.appeared(new)
         title = change.title
         if self._show and self._show[0] in differing and not self.has_text_records:
@@ -145,7 +144,7 @@ class ListView:
         is_suggestible = len(told) == 1 and len(after) > 1 and not self.has_text_records
         change = change.model_copy(
             update={"kind": "edited", "title": title, "old": texts[0], "new": texts[1]}
-            | {"uncut": uncut if uncut != tuple(texts) else None, "noise": told[0] if is_suggestible else ""}
+            | {"uncut": uncut if uncut != texts else None, "noise": told[0] if is_suggestible else ""}
         )
         if told:
             return change
@@ -161,11 +160,13 @@ class ListView:
                 return "", shown
             return shown.pop(first), shown
         if self.has_text_records:
-            title, text = (as_text(get_value(fields, name)) for name in ("title", TEXT_FIELD))
-            if not self._source.has_titles:
-                title, _, text = (
-                    text.partition("\n") if len(text.partition("\n")[0]) <= MAX_TITLE_LENGTH else ("", "", text)
-                )
+            text = as_text(get_value(fields, TEXT_FIELD))
+            if self._source.has_titles:
+                title = as_text(get_value(fields, "title"))
+            elif len(text.partition("\n")[0]) <= MAX_TITLE_LENGTH:
+                title, _, text = text.partition("\n")
+            else:
+                title = ""
             return title, {"": text} if text else {}
         name = display.name_fields(fields)
         if self._spec.show:  # all of them are empty
@@ -187,8 +188,13 @@ class ListView:
             return display.shown_fields(fields, (TEXT_FIELD,))
         return {path: text for path, value in display.flatten(fields) if (text := display.format_value(value))}
 
-    def _format_edit(self, lines: Lines) -> str:
-        return lines[TEXT_FIELD] if self.has_text_records and not self._show else display.format_lines(lines)
+    def _format_edit(self, values: dict[str, tuple[str, str]]) -> tuple[str, str]:
+        """Return the old and the new text, given the old and the new value of each field."""
+        if self.has_text_records and not self._show:
+            return values[TEXT_FIELD]
+        old = {name: value for name, (value, _) in values.items()}
+        new = {name: value for name, (_, value) in values.items()}
+        return display.format_lines(old), display.format_lines(new)
 
     def _rule_for_edit(self, name: str, old: str, new: str, clock: Clock | None) -> str | None:
         """Return the rule that hides the edit of a field, an empty text if it is noise, or else None."""
@@ -210,14 +216,11 @@ class ListView:
             links.sort(key=lambda link: not where.holds_for(fields | {LINK_FIELD: link}))
         return links[0] if links else None
 
-    def _hash_used_values(self, change: Change) -> str:
-        then = self._spec.then
-        assert then
-        texts = {"title": change.title, "new": change.uncut[1] if change.uncut else change.new, "link": change.link}
-        names = set(placeholders_in(then.arguments)) if then.tool and not then.written else set(texts)
-        return hash_of(
-            [change.fields, *(mask_relative_times(text or "") for name, text in texts.items() if name in names)]
-        )[:16]
+
+def _hash_used_values(then: AllowedAction, fields: dict[str, JsonValue], texts: dict[str, str]) -> str:
+    """A tool uses the texts that its arguments name. Other actions, and the model, use them all."""
+    names = set(placeholders_in(then.arguments)) if then.tool and not then.written else set(texts)
+    return hash_of([fields, *(mask_relative_times(text) for name, text in texts.items() if name in names)])[:16]
 
 
 def _bare_if_single(lines: Lines) -> str:

@@ -113,7 +113,7 @@ class _RecordReader:
     def _read_lines(self, root: LexborNode, spec: Spec) -> list[_Record]:
         links: list[str] = []
         for node, link in followable_links(root, self._base):
-            node.insert_child(f"{_LINK_START}{len(links)}{_LINK_END}")
+            (node.css_first("h1,h2,h3,h4,h5,h6") or node).insert_child(f"{_LINK_START}{len(links)}{_LINK_END}")
             links.append(link)
         records: list[_Record] = []
         for section in split_page(root):
