@@ -121,7 +121,7 @@ def _current_items_as_changes(
     if is_polled(spec):
         changes = list(filter(None, map(load_reader(spec.source).item_to_change, items)))
     elif cursor.listing and cursor.kind:
-        changes = lists.current_items(cursor, tried, items)
+        changes = lists.current_items(cursor, tried.model_copy(update={"then": None}), items)
     elif cursor.kind == FeedSource.name:
         changes = list(map(diff.appeared_change, items))
     return [

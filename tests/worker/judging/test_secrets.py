@@ -97,3 +97,14 @@ def test_a_trial_on_the_current_items_neither_sends_nor_shows_the_sources_key(ch
     assert result.would_tell == 1
     assert "hunter2hunter2" not in result.model_dump_json()
     assert leaked(claude) == []
+
+
+def test_a_trial_on_a_list_uses_the_items_that_match_and_hides_the_sources_key(checker, claude, site):
+    body = '[{"title": "leaving", "level": 2, "note": "hunter2hunter2"}, {"title": "leaving too", "level": 1}]'
+    checker.add("where level > 1", url=site.serve("/list?api_key=hunter2hunter2", body))
+    checker.check()
+    trial = TrialRequest(user="U01", watch=1, spec=checker.mandate.spec.model_copy(update={"rule": "leaves"}))
+    result = run_trial(checker.db, checker.models, trial, checker.now)
+    assert result.tried == result.would_tell == 1
+    assert "hunter2hunter2" not in result.model_dump_json()
+    assert leaked(claude) == []
