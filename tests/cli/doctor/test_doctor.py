@@ -82,7 +82,7 @@ def test_read_tools_are_tried_and_a_faulty_one_is_named_by_its_line(doctor, site
         "number": 'path = "/list"\nitems = "total"',
         "id": nodes + 'id = "keey"',
         "twice": nodes + 'id = "team"',
-        "show": nodes + 'show = ["key", "summary"]',
+        "show": nodes + 'show = ["key", "fields.sumary"]',
         "refused": 'path = "/refused"',
     }
     text = f'[connections.API]\nkind = "http"\nurl = "{site.url()}"\nusers = "everyone"\nread_token_env = "READ"\n'
@@ -101,7 +101,7 @@ def test_read_tools_are_tried_and_a_faulty_one_is_named_by_its_line(doctor, site
         ("api/number", '"total"', "“total” in the answer is not a list."),
         ("api/id", "keey", "no item has the field “keey”. Did you mean “key”?"),
         ("api/twice", '"team"\n[', "several items have the same team."),
-        ("api/show", '"summary"', "no item has the field “summary”. Did you mean “fields.summary”?"),
+        ("api/show", "sumary", "no item has the field “fields.sumary”. Did you mean “fields.summary”?"),
         ("api/refused", "tools.refused", "the server answered 400 Bad Request: “No such team for …”."),
     ]:
         assert results[name].startswith("FAIL")
