@@ -7,11 +7,12 @@ from functools import lru_cache
 
 from pydantic import JsonValue
 
-# Objects in which GraphQL, Jira, JSON:API and GeoJSON keep an item's own fields. A path may leave them out.
-WRAPPERS = ("node", "fields", "attributes", "properties")
+# Objects in which GraphQL, Jira, JSON:API, GeoJSON and Kubernetes keep an item's own fields. A path may leave them out.
+WRAPPERS = ("node", "fields", "attributes", "properties", "metadata")
 
 _STEP = re.compile(r"""\[\s*(?:"([^"]*)"|'([^']*)'|([^\]]*?))\s*\]|([^.\[\]]+)""")
 _INDEX = re.compile(r"-?[0-9]{1,9}")
+_CONNECTION_KEYS = {"edges", "pageInfo", "totalCount", "__typename"}
 _WILDCARDS = ("*", "")
 _SAMPLE_NUMBER = re.compile(r"[-+]?(?:[0-9.]+(?:e[-+]?[0-9]+)?|Inf)|NaN")
 
@@ -28,7 +29,7 @@ def has_field(value: JsonValue, path: str) -> bool:
     if find_values(value, path):
         return True
     steps = _steps_of(path)
-    return any(found in (None, []) for end in range(1, len(steps)) for found in _follow(value, steps[:end]))
+    return any(unwrap(found) in (None, []) for end in range(1, len(steps)) for found in _follow(value, steps[:end]))
 
 
 def get_value(value: JsonValue, path: str) -> JsonValue:
@@ -45,11 +46,18 @@ def name_of(value: JsonValue) -> str:
     return next((name for name in names if name and isinstance(name, str)), "")
 
 
-def without_sample_time(value: JsonValue) -> JsonValue:
-    """Return only the number of a Prometheus sample, such as `[1798000000.5, "0.93"]`. Other values stay the same."""
+def unwrap(value: JsonValue) -> JsonValue:
+    """Return the number of a Prometheus sample, such as `[1798000000.5, "0.93"]`, or the nodes of a GraphQL connection.
+
+    Other values stay the same.
+    """
     match value:
         case [int() | float() as time, str() as number] if 1e9 < time < 1e10 and _SAMPLE_NUMBER.fullmatch(number):
             return number
+        case {"nodes": list() as nodes, **rest} if rest.keys() <= _CONNECTION_KEYS:
+            return nodes
+        case {"edges": list() as edges, **rest} if rest.keys() <= _CONNECTION_KEYS:
+            return [edge.get("node", edge) if isinstance(edge, dict) else edge for edge in edges]
     return value
 
 
@@ -90,6 +98,8 @@ def _follow(value: JsonValue, steps: tuple[str, ...]) -> Iterator[JsonValue]:
         for wrapper in WRAPPERS:
             if isinstance(inner := value.get(wrapper), dict):
                 yield from _follow(inner, steps)
+        if (nodes := unwrap(value)) is not value:
+            yield from _follow(nodes, steps)
 
 
 def _find_key(record: dict[str, JsonValue], name: str) -> str | None:

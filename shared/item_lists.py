@@ -9,7 +9,9 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
-from shared.fields import as_text, find_values, get_value
+from shared.field_text import changed_fields, describe_shown, format_lines, shown_fields, shown_for_tool
+from shared.fields import as_text, find_values
+from shared.interfaces.action import MAX_ACTION_LENGTH
 from shared.interfaces.reader import OutdatedChange
 from shared.reading.changes import Change
 from shared.text import shorten
@@ -100,12 +102,32 @@ def with_fields(spec: Spec, change: Change, item: ListItem, is_part: bool = Fals
         return change
     side = "old" if change.kind == "gone" else "new"
     text = getattr(change, side)
-    shown = _describe(item.fields, spec.show)
+    lines = format_lines(shown_fields(item.fields, spec.show))
+    update: dict[str, object] = {"whole": change.whole or change.new, "uncut": None}
     if is_part or not _is_whole_item(change, item):
-        shown = f"{text}\n{shown}"
+        update[side] = f"{text}\n{lines}".strip()
     elif spec.needs_model:
-        shown = f"{shown}\n{text}"
-    return change.model_copy(update={side: shown.strip(), "whole": change.whole or change.new, "uncut": None})
+        update[side] = f"{lines}\n{text}".strip()
+    else:
+        title, rest = describe_shown(item.fields, spec.show)
+        text = format_lines(rest) or ("removed" if side == "old" else "")
+        update |= {"title": title if lines else change.title, side: text}
+        update["whole"] = f"{change.title}\n{update['whole']}"
+        if spec.then and spec.then.tool:
+            sent = shown_for_tool(item.fields, spec.show) or change.title
+            update["uncut"] = (sent, "") if side == "old" else ("", sent)
+    return change.model_copy(update=update)
+
+
+def item_values(record: JsonValue, paths: list[str]) -> dict[str, JsonValue]:
+    """Return the value for each `${item.PATH}` that the record has."""
+    found = {path: find_values(record, path) for path in paths}
+    return {path: _bounded(values if len(values) > 1 else values[0]) for path, values in found.items() if values}
+
+
+def counting_changes(spec: Spec, items: Iterable[ListItem]) -> list[Change]:
+    """Describe each item that counts as if it had just appeared."""
+    return [with_fields(spec, item.change, item) for item in items if item.counts(spec)]
 
 
 def refresh_change(spec: Spec, original: Change, current: Change, item: ListItem) -> Change | OutdatedChange:
@@ -125,18 +147,19 @@ def _is_whole_item(change: Change, item: ListItem) -> bool:
 
 
 def _with_values(spec: Spec, change: Change, item: ListItem) -> Change:
-    return change.model_copy(update={"fields": {path: get_value(item.fields, path) for path in spec.item_paths}})
+    return change.model_copy(update={"fields": item_values(item.fields, spec.item_paths)})
+
+
+def _bounded(value: JsonValue) -> JsonValue:
+    """Cut a value only to a length at which the action is still refused as too long."""
+    text = as_text(value)
+    return text[: MAX_ACTION_LENGTH + 1] if len(text) > MAX_ACTION_LENGTH else value
 
 
 def _removal(spec: Spec, before: ListItem, after: ListItem | None) -> Change:
     """Describe an item that has stopped to count: as it was, and with the fields that differ now."""
     item = after or before
-    old = _describe(before.fields, spec.show) if spec.show else before.change.new
-    paths = spec.show or list(item.fields)
-    changed = [path for path in paths if get_value(item.fields, path) != get_value(before.fields, path)]
-    update = {"kind": "gone", "old": old or "removed", "new": shorten(_describe(item.fields, changed), 500)}
-    return _with_values(spec, item.change, item).model_copy(update=update)
-
-
-def _describe(fields: Fields, paths: Iterable[str]) -> str:
-    return "\n".join(f"{path}: {as_text(get_value(fields, path)) or 'empty'}" for path in paths)
+    gone = with_fields(spec, before.change.model_copy(update={"kind": "gone", "old": before.change.new}), before)
+    changed = changed_fields(before.fields, item.fields, spec.show or item.fields)
+    update = {"old": gone.old or "removed", "new": shorten(changed, 500), "facts": item.change.facts}
+    return _with_values(spec, gone, item).model_copy(update=update)

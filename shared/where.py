@@ -7,14 +7,14 @@ import json
 import operator
 import re
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 from typing import Annotated, Literal, NamedTuple
 from unicodedata import normalize
 
 from pydantic import Field, JsonValue, StringConstraints
 
 from shared.errors import UserError
-from shared.fields import as_text, find_values, name_of, without_sample_time
+from shared.fields import as_text, find_values, name_of, unwrap
+from shared.quantities import NUMBER, comparable_numbers, is_duration, is_same_number, normalize_limit
 from shared.text import shorten
 from shared.values import Value
 
@@ -55,12 +55,7 @@ _NEGATED = {
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 _CONNECTIVES = ("and", "or", "not", ",", "(", ")")
 _SIGNS = {"&": "and", "&&": "and", "||": "or"}
-_NUMBER = re.compile(r"[+-]?(?:[0-9]{1,40}(?:\.[0-9]{1,40})?|\.[0-9]{1,40})(?:[eE][+-]?[0-9]{1,3})?")
-_WRITTEN_NUMBER = re.compile(
-    r"(?P<sign>-?)(?:[a-z]{0,2}[$€£¥₹] ?|[a-z]{3} )?(?P<inner_sign>-?)"
-    r"(?P<whole>[1-9][0-9]{0,2}(?P<group>[, ']|\.(?=[0-9]{3}[.,]))[0-9]{3}(?:(?P=group)[0-9]{3}){0,6}|[0-9]{1,20})"
-    r"(?:[.,](?P<fraction>[0-9]{1,20}))?(?! ?(?:k|m|bn)$) ?[^\d.,:/-]{0,20}"
-)
+_BOOLEANS = {"yes": "true", "no": "false"}
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _WORD = re.compile(r""""((?:[^"\\]|\\.)*)"|'([^']*)'|[“„]([^“”]*)[“”]|([<>=!≠≤≥]+|[,()]|[^\s<>=!≠≤≥,()]+)""")
 
@@ -87,9 +82,14 @@ class FieldTest(Value):
         matches = (_matches(text, self.operator, typed) for text in texts for typed in self.values)
         return any(matches) != self.negated
 
+    def compares_date_with_duration(self, item: JsonValue) -> bool:
+        """Return whether this test can never hold, as `created > 3d` cannot."""
+        has_duration = self.operator in _COMPARISONS and any(map(is_duration, self.values))
+        return has_duration and any(_DATE.match(as_text(value)) for value in find_values(item, self.path))
+
     def __str__(self) -> str:
         path = self.path if re.fullmatch(r"\w+(?:\.\w+)*", self.path) else json.dumps(self.path, ensure_ascii=False)
-        values = (value if _NUMBER.fullmatch(value) else json.dumps(value, ensure_ascii=False) for value in self.values)
+        values = (value if NUMBER.fullmatch(value) else json.dumps(value, ensure_ascii=False) for value in self.values)
         return f"{path} {self.wording} {' or '.join(values)}".rstrip()
 
     @property
@@ -212,7 +212,8 @@ def _read_test(words: Sequence[Word], start: int) -> tuple[FieldTest, int] | Non
     operator_, negated, position = found
     values: list[str] = []
     if operator_ in _COMPARISONS and _is_operand(words, position):
-        values, position = [_read_limit(operator_, words[position].text)], position + 1
+        limit, position = _read_limit(operator_, words, position)
+        values = [limit]
     elif operator_ not in ("is empty", *_COMPARISONS):
         values, position = _read_values(words, position)
     if not values and operator_ != "is empty":
@@ -224,14 +225,14 @@ def _read_test(words: Sequence[Word], start: int) -> tuple[FieldTest, int] | Non
     return FieldTest(path=words[start].text, operator=operator_, values=tuple(values), negated=negated), position
 
 
-def _read_limit(operator_: Operator, text: str) -> str:
-    if re.fullmatch(r"-?[1-9][0-9]{0,2}(,[0-9]{3}){1,9}(\.[0-9]{1,9})?", text):
-        return text.replace(",", "")
-    if re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]{1,3})?[kK]", text):
-        return str(int(Decimal(text[:-1]) * 1000))
-    if not (_NUMBER.fullmatch(text) or _DATE.match(text)):
-        raise UserError(f"`{operator_}` needs a number or a date such as 2027-03-01, not “{shorten(text, 60)}”.")
-    return text
+def _read_limit(operator_: Operator, words: Sequence[Word], position: int) -> tuple[str, int]:
+    """Read a number, a duration or a date, and return it with the next position. Its unit may be a word of its own."""
+    text = words[position].text
+    if limit := normalize_limit(f"{text} {_keyword_at(words, position + 1)}") if position + 1 < len(words) else None:
+        return limit, position + 2
+    if limit := text if _DATE.match(text) else normalize_limit(text):
+        return limit, position + 1
+    raise UserError(f"`{operator_}` needs a number or a date such as 2027-03-01, not “{shorten(text, 60)}”.")
 
 
 def _read_values(words: Sequence[Word], position: int) -> tuple[list[str], int]:
@@ -288,7 +289,7 @@ def _is_operand(words: Sequence[Word], position: int) -> bool:
 
 
 def _flatten(values: list[JsonValue]) -> Iterator[JsonValue]:
-    for value in map(without_sample_time, values):
+    for value in map(unwrap, values):
         if isinstance(value, list):
             yield from _flatten(value)
         else:
@@ -296,28 +297,18 @@ def _flatten(values: list[JsonValue]) -> Iterator[JsonValue]:
 
 
 def _matches(found: str, operator_: Operator, typed: str) -> bool:
+    if operator_ in _COMPARISONS:
+        compare = _COMPARISONS[operator_]
+        if _DATE.match(typed):
+            found, typed = found.strip().casefold(), typed.casefold()
+            return bool(_DATE.match(found) and compare(found[: len(typed)], typed))
+        return (numbers := comparable_numbers(found, typed)) is not None and bool(compare(*numbers))
     found, typed = (" ".join(normalize("NFKC", text).casefold().split()) for text in (found, typed))
-    are_numbers = _NUMBER.fullmatch(found) and _NUMBER.fullmatch(typed)
     match operator_:
-        case "is":
-            return Decimal(found) == Decimal(typed) if are_numbers else found == typed
         case "contains":
             return typed in found
         case "starts with":
             return found.startswith(typed)
         case "ends with":
             return found.endswith(typed)
-    compare = _COMPARISONS[operator_]
-    if _NUMBER.fullmatch(typed):
-        return (number := _read_number(found)) is not None and bool(compare(number, Decimal(typed)))
-    return bool(_DATE.match(found) and _DATE.match(typed) and compare(found[: len(typed)], typed))
-
-
-def _read_number(text: str) -> Decimal | None:
-    """Read a number as a table has it, such as `$1,299.00`, `9,50 €` or `45 %`. `1,299` has no decimals."""
-    if _NUMBER.fullmatch(text):
-        return Decimal(text)
-    if (match := _WRITTEN_NUMBER.fullmatch(text.replace("−", "-"))) is None:
-        return None
-    whole = re.sub(r"\D", "", match["whole"])
-    return Decimal(f"{match['sign'] or match['inner_sign']}{whole}.{match['fraction'] or 0}")
+    return found in (typed, _BOOLEANS.get(typed)) or is_same_number(found, typed)

@@ -99,7 +99,7 @@ def _headline(mandate: Mandate, alert: Alert) -> list[Inline]:
         sure = any(not verdict.unsure for verdict in alert.judged)
         rule = shorten(mandate.spec.rule or "worth an answer", 200)
         return [f" {'meets' if sure else 'may meet'} its rule: “{rule}”"]
-    if mandate.spec.tests_items:
+    if mandate.spec.tests_items or (mandate.spec.has_list_clause and not condition and _are_all_gone(alert)):
         removed = total if mandate.spec.test == "removed" else sum(change.kind == "gone" for change in alert.changes)
         counts = {"added": total - removed, "removed": removed}
         return [": " + ", ".join(f"{pluralise(count, 'item')} {verb}" for verb, count in counts.items() if count)]
@@ -108,6 +108,10 @@ def _headline(mandate: Mandate, alert: Alert) -> list[Inline]:
         return [f" has {pluralise(total, 'new item')}" if only_new_items else " changed"]
     headlines = {"down": " is down", "exists": " exists now", "drops": " dropped"}
     return [headlines.get(condition.test, f" meets its condition: {shorten(str(condition), 300)}"), percent]
+
+
+def _are_all_gone(alert: Alert) -> bool:
+    return not alert.omitted and all(change.kind == "gone" for change in alert.changes)
 
 
 def _alert_buttons(mandate: Mandate, changes: list[Change], judged: list[AlertVerdict]) -> Json | None:

@@ -121,6 +121,8 @@ def history_chart(history: Sequence[ChangeRow], zone: str) -> Json | None:
     """Chart the latest unbroken run of numeric changes as text bars, scaled from the lowest value to the highest."""
     points: list[tuple[datetime | None, Amount]] = []
     for row in history:
+        if row.change.is_recovery:
+            continue
         old = _single_amount(row.change.old)
         new = _single_amount(row.change.new)
         if not (old and new and is_same_unit(old, new)):
@@ -211,6 +213,8 @@ def _why_hidden(change: Change) -> str:
             return "it is the id or duration of the request"
         case "repeat":
             return "it repeats what was published before"
+        case "not shown":
+            return "only fields that “show” leaves out changed"
     if change.ignored_by:
         return f"hidden by the rule that ignores {reveal_invisible(describe_ignore_rule(change.ignored_by))}"
     return "hidden by an ignore rule"

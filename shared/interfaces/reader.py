@@ -105,8 +105,13 @@ class Reader(ABC):
     def item_to_change(item: Item) -> Change | None:
         """Return a stored item as if it had just appeared, or None if the item is only bookkeeping.
 
-        The worker uses this to try a rule on existing items, and to show a source to a task.
+        The worker uses this to show a source to a task.
         """
+
+    @classmethod
+    def current_items(cls, spec: Spec, position: str, items: list[Item]) -> list[Change]:
+        """Return the stored items on which to try a rule. Override it if they include some that `where` leaves out."""
+        return list(filter(None, map(cls.item_to_change, items)))
 
     @staticmethod
     @abstractmethod

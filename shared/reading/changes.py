@@ -10,9 +10,9 @@ MIN_CONFIDENCE = 0.6
 MAX_ITEMS = 10_000
 
 # Why a difference is not news: it lies outside a page's main content, is a time that only moved with the clock, only
-# changes how something is written, is an old item that a feed now lists, is the id or duration of the request, or is an
-# item that was published again.
-NoiseKind = Literal["surroundings", "time", "formatting", "old", "request", "repeat"]
+# changes how something is written, is an old item that a feed now lists, is the id or duration of the request, is an
+# item that was published again, or is in a field that `show` leaves out.
+NoiseKind = Literal["surroundings", "time", "formatting", "old", "request", "repeat", "not shown"]
 
 
 class Item(Value):
@@ -40,6 +40,9 @@ class Change(Value):
     ignored_by: str | None = None  # the ignore rule that hid it; empty if it is unclear which one did
     noise_kind: NoiseKind | None = None  # set if it was held back as noise; `ignored_by` is then empty
     shortened: bool = False  # part of its text was cut, so it must not be sent in a call
+    is_recovery: bool = Field(
+        False, exclude_if=lambda value: not value
+    )  # it tells a digest that an earlier one is over
     # Neither of the next two is stored.
     # For a call, which must send full values: the `old` and `new` of which this change shows only an excerpt.
     uncut: tuple[str, str] | None = Field(None, exclude=True)
@@ -59,14 +62,14 @@ def count_changes(changes: list[Change]) -> int:
 def expand_excerpts(changes: list[Change]) -> list[Change]:
     """Replace the excerpts of each line or cell with one change that has its full text, as a call needs."""
     expanded = []
-    previous_uncut = None
+    previous = None
     for change in changes:
         if change.uncut is None:
             expanded.append(change)
-        elif change.uncut != previous_uncut:
+        elif (change.item, change.uncut) != previous:
             old, new = change.uncut
             expanded.append(change.model_copy(update={"old": old, "new": new, "uncut": None}))
-        previous_uncut = change.uncut
+        previous = change.item, change.uncut
     return expanded
 
 

@@ -31,7 +31,7 @@ from shared.text.url_secrets import mask_secrets_of, mask_urls_in_text
 from shared.watches import Spec
 from worker.checks import propose
 from worker.checks.frequent_changes import offer_rules
-from worker.checks.recoveries import recovery_messages, with_recoveries
+from worker.checks.recoveries import digest_recoveries, recovery_messages, with_recoveries
 from worker.checks.result import CheckResult
 from worker.checks.state import Cursor
 from worker.checks.triggers import evaluate_trigger
@@ -66,6 +66,9 @@ class Decision:
     messages: list[OutboxMessage] = field(default_factory=list)
     requests: list[Draft | Withdrawal] = field(default_factory=list)
     history: list[tuple[Change, ChangeOutcome]] = field(default_factory=list)
+    # For the digest, if it has or will have what they follow. For a condition, that is a change since `held_since`.
+    digest_recoveries: list[Change] = field(default_factory=list)
+    held_since: datetime | None = None
     pause_host_until: datetime | None = None
     credential_refused: bool = False  # the integration rejected the connection's credential
     sign_in_refused: bool = False  # the credential is that of `login` or `oauth`, which watched URLs use too
@@ -120,6 +123,9 @@ def decide_after_check(watch: Watch, before: Cursor | None, result: CheckResult,
         requests = propose.build_gate_requests(watch, before, result, trigger, now)
         decision.requests += with_recoveries(requests, spec, result, trigger.cleared)
     decision.messages += recovery_messages(spec, result, trigger.cleared, now)
+    recoveries = digest_recoveries(spec, result, trigger.cleared)
+    decision.digest_recoveries = [shorten_change(change, MAX_CHANGE_LENGTH) for change in recoveries]
+    decision.held_since = trigger.cleared.since if trigger.cleared else None
     if reported and outcome == "told":
         message = build_alert(reported, itemised=result.matched is not None, events=is_polled(spec))
         decision.messages.append(

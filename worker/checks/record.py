@@ -10,7 +10,7 @@ from sqlmodel import Session, col, select
 from shared.database import Database
 from shared.logs import log
 from shared.tables import counters
-from shared.tables.watches import ChangeRow, CheckRow, Watch
+from shared.tables.watches import UNJUDGED_OUTCOMES, ChangeRow, CheckRow, Watch
 from shared.values import hash_of
 from worker.checks.decide import Decision
 from worker.checks.dispatch import CHECK_LEASE
@@ -107,6 +107,8 @@ def _store_decisions(session: Session, decisions: list[Decision], now: datetime)
             {"watch_id": id_, "number": number, "at": now, "outcome": decision.outcome, "detail": decision.detail}
         )
         outgoing += outgoing_rows(id_, f"watch:{id_}:{number}", decision.messages, decision.requests, now)
+        if decision.digest_recoveries:
+            _keep_recoveries_for_digest(session, decision)
         history += [
             {"watch_id": id_, "check_number": number, "at": now, "change": change, "fate": outcome}
             | {"settled_at": None if outcome == "waiting" else now, "attempts": 0, "error": ""}
@@ -138,3 +140,22 @@ def _store_decisions(session: Session, decisions: list[Decision], now: datetime)
     )
     for decision in {decision.watch.spec.using: decision for decision in on_connections}.values():
         record_credential_status(session, decision, now)
+
+
+def _keep_recoveries_for_digest(session: Session, decision: Decision) -> None:
+    """Add the recoveries of what was kept for a digest to the history. A model may not have judged it yet."""
+    reported = select(col(ChangeRow.change)).where(
+        ChangeRow.watch_id == decision.watch.id, col(ChangeRow.fate).in_(("kept", *UNJUDGED_OUTCOMES))
+    )
+    if decision.held_since:
+        was_reported = session.exec(reported.where(ChangeRow.at >= decision.held_since).limit(1)).first()
+        recoveries = decision.digest_recoveries if was_reported else []
+    else:
+        latest = {change.item: change for change in session.exec(reported.order_by(col(ChangeRow.id)))}
+        listed = {item for item, change in latest.items() if not change.is_recovery}
+        recoveries = [change for change in decision.digest_recoveries if change.item in listed]
+    gone = {change.item for change in recoveries if change.item}
+    decision.history = [
+        (change, outcome) for change, outcome in decision.history if not (change.kind == "gone" and change.item in gone)
+    ]
+    decision.history += [(change, "kept") for change in recoveries]

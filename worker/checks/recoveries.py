@@ -1,7 +1,7 @@
-"""Address a check's recoveries to the threads of earlier alerts or cards. No I/O.
+"""Address a check's recoveries to the threads of earlier alerts or cards, or to a digest. No I/O.
 
 A recovery is a condition that stops holding, or an item that goes under `when added`. The worker does not know what was
-posted, so the bot and the gate drop each recovery for which they find no alert or card.
+posted, so the bot, the gate and `record` drop each recovery for which they find no alert, card or digest entry.
 """
 
 from datetime import datetime
@@ -10,7 +10,7 @@ from shared.jobs.outbox import ConditionCleared, ItemsGone, OutboxMessage
 from shared.protocol.proposals import WHOLE_SOURCE_SUBJECT, Draft, Recovery, Withdrawal
 from shared.reading.changes import Change
 from shared.text import shorten
-from shared.watches import Spec
+from shared.watches import OUTAGE_TESTS, Spec
 from worker.checks.propose import outdated_subject
 from worker.checks.result import CheckResult
 
@@ -26,6 +26,17 @@ def recovery_messages(
     if gone := _gone_items(spec, result):
         return [ItemsGone(items={change.item: _describe_item(change) for change in gone}, at=now)]
     return [cleared] if cleared else []
+
+
+def digest_recoveries(spec: Spec, result: CheckResult, cleared: ConditionCleared | None) -> list[Change]:
+    """Return the recoveries of a watch with `in digest`, as entries for the digest."""
+    if not spec.digest or (spec.then and not spec.needs_model):
+        return []
+    changes = _gone_items(spec, result)
+    if cleared:
+        title = "OK again" if spec.test in OUTAGE_TESTS else "No longer meets its condition"
+        changes = [Change(kind="edited", title=title, new=cleared.reading)]
+    return [change.model_copy(update={"is_recovery": True}) for change in changes]
 
 
 def with_recoveries(

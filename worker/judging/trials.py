@@ -46,7 +46,7 @@ def run_trial(
         if trial.since:
             conditions.append(col(ChangeRow.at) >= trial.since)
         latest = select(ChangeRow).where(*conditions).order_by(col(ChangeRow.id).desc())
-        history = session.exec(latest.limit(MAX_TRIAL_CHANGES)).all()
+        history = [row for row in session.exec(latest.limit(MAX_TRIAL_CHANGES)) if not row.change.is_recovery]
         recent = select(func.count(col(ChangeRow.check_number).distinct())).where(*conditions)
         changed_checks = session.exec(recent.where(ChangeRow.at > now - MONTH)).one()
     cursor = Cursor.model_validate_json(watch.cursor or "{}")
@@ -119,7 +119,7 @@ def _current_items_as_changes(
     changes = list[Change]()
     items = sorted(load_items(db, watch.id), key=lambda item: (item.marks.get("date", ""), item.id), reverse=True)
     if is_polled(spec):
-        changes = list(filter(None, map(load_reader(spec.source).item_to_change, items)))
+        changes = load_reader(spec.source).current_items(spec, cursor.position, items) if cursor.position else []
     elif cursor.listing and cursor.kind:
         changes = lists.current_items(cursor, tried.model_copy(update={"then": None}), items)
     elif cursor.kind == FeedSource.name:

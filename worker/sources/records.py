@@ -55,6 +55,7 @@ class Listing:
     own_items: list[Item] = field(default_factory=list)  # what the source needs back at the next check
     outline: PageOutline | None = None
     remark: str | None = None  # see `Comparison.remark`
+    empty_lists: tuple[str, ...] = ()  # when the place has just been guessed: those that may have been meant instead
     doubt: str | None = None  # a remark for when the list has just become empty, if that may be a misreading
 
 

@@ -65,7 +65,7 @@ def test_an_item_of_a_fetched_list_goes_under_the_alert_of_each_firing(bot):
     [gone] = read(bot, alerts_json(disk="resolved", cpu="firing"))
     assert is_quiet_reply(gone, first)
     assert "This item is gone after 2 hours" in visible_text(gone)
-    assert "disk" in visible_text(gone)
+    assert "disk: state: resolved" in visible_text(gone)
     [second] = read(bot, alerts_json(disk="firing", cpu="firing"))
     assert "thread_ts" not in second
     cpu, disk = sorted(read(bot, alerts_json()), key=lambda message: message["thread_ts"])
@@ -152,3 +152,32 @@ def test_a_recovery_is_not_repeated_after_a_crash(bot, monkeypatch):
     assert is_quiet_reply(recovery, alert)
     assert len(messages_of_kind("alert", bot.slack.messages())) == 1
     assert "recovery · ✅ arrived" in bot.command("why 1")
+
+
+def test_with_where_alone_an_alert_says_that_an_item_was_removed(bot):
+    watch(bot, 'where state is "firing"', alerts_json(disk="firing"))
+    assert "1 item removed" in visible_text(read(bot, alerts_json()))
+
+
+def digest_after(bot, clauses, first, *bodies):
+    watch(bot, f"{clauses} in digest", first)
+    for body in bodies:
+        assert read(bot, body) == []
+    bot.command("digest now")
+    return " ".join(visible_text(bot.run()).split())
+
+
+@pytest.mark.parametrize(
+    ("condition", "words"), [("load > 5", "No longer meets its condition"), ("load != 2", "OK again")]
+)
+def test_a_digest_lists_the_recovery_after_the_change(bot, condition, words):
+    digest = digest_after(bot, f"when {condition}", *(f'{{"load": {load}}}' for load in (2, 9, 2)))
+    assert digest.index("2 → 9") < digest.index(words)
+    assert digest.count(words) == 1
+
+
+def test_a_digest_lists_the_going_only_of_items_that_it_was_given(bot):
+    both = alerts_json(earlier="firing", disk="firing")
+    digest = digest_after(bot, 'where state is "firing" when added', alerts_json(earlier="firing"), both, alerts_json())
+    assert "disk: state: firing (gone)" in digest
+    assert "earlier" not in digest

@@ -2,15 +2,19 @@
 
 from datetime import timedelta
 from pkgutil import resolve_name
+from types import SimpleNamespace
 
 import pytest
 
+from shared.config import Config
 from shared.errors import UserError
 from shared.integrations.github.actions import IssueSnapshot, Relabel
 from shared.integrations.github.config import ISSUE_FIELDS, RELEASE_FIELDS
 from shared.integrations.github.reader import GitHubReader, polling
+from shared.jobs.llm import TrialRequest
 from shared.protocol.proposals import ProposalState
 from shared.registry import INTEGRATIONS
+from shared.tables.watches import Watch
 from shared.watches import Condition
 from shared.where import parse_where
 from tests.support.gate import APPROVER, OWNER
@@ -19,6 +23,7 @@ from tests.support.github.watcher import GitHubWatcher
 from tests.support.mail import make_email
 from tests.support.notion.watcher import running_notion
 from tests.support.system import visible_text
+from worker.judging.trials import run_trial
 
 pytestmark = pytest.mark.slow
 pytest_plugins = ["tests.support.mail"]
@@ -47,6 +52,14 @@ class Team:
         with pytest.raises(UserError) as error:
             self.watch(clauses)
         return str(error.value)
+
+    def tried(self):
+        """Return the titles of the items that `try` would report."""
+        db = self.bot.services.db
+        with db.read() as session:
+            request = TrialRequest(user=OWNER, watch=1, spec=session.get_one(Watch, 1).spec)
+        llm = SimpleNamespace(config=Config())
+        return [found.change.title for found in run_trial(db, llm, request, self.bot.now).differences]
 
     def tickets(self):
         return [order.json["payload"]["about"] for order in self.approvals.site.orders()]
@@ -195,7 +208,7 @@ def test_where_can_ask_for_a_state_other_than_open(github, repo):
     merged.merge()
     dropped.close()
     told = github.told()
-    assert "1 item added #1 Merged number: 1 author: alice" in told
+    assert "1 item added 1 author: alice" in told
     assert "Pull request by" not in told
 
 
@@ -216,8 +229,7 @@ def test_every_field_that_may_be_typed_has_a_value(github, repo, listing, fields
     repo.open("Crash", "It stops", labels=["bug"]).assign("ann")
     repo.release("v1", "Notes")
     told = github.told()
-    assert [name for name in fields if f"{name}: " not in told] == []
-    assert "empty" not in told.replace("milestone: empty", "")
+    assert [name for name in fields[1:] if f"{name}: " not in told] == (["milestone"] if listing == "issues" else [])
 
 
 @pytest.mark.parametrize(
@@ -281,7 +293,9 @@ def test_an_item_that_watchgate_itself_adds_is_not_reported(repo):
 def test_a_row_is_added_by_moving_to_a_column_whatever_it_is_renamed_to(notion, board):
     row = board.add("Export", Stage="Doing", Points=5)
     small = board.add("Typo", Stage="Doing", Points=1)
-    assert "meet `where` already: 0" in notion.watch('where stage is "blocked" and points > 2 when added show "Points"')
+    assert "meet `where` already: 0" in notion.watch(
+        'where stage is "blocked" and points > 2 when added show "title", "Points"'
+    )
     row.edit(Stage="Blocked 🚧")
     small.edit(Stage="Blocked 🚧")
     [alert] = notion.check()
@@ -335,7 +349,7 @@ def test_mail_is_picked_by_its_fields(mail, account, where):
         make_email("Hello.", "Order 8", '"boss@big.example" <jane@small.example>'),
     )
     told = mail.told()
-    assert "from: boss@big.example subject: Order 7" in told
+    assert "boss@big.example: subject: Order 7" in told
     assert "Order 8" not in told
     assert "refund, please" not in told
 
@@ -346,3 +360,25 @@ def test_mail_is_picked_by_its_fields(mail, account, where):
 )
 def test_mail_refuses_what_it_cannot_tell(mail, clauses, error):
     assert error in mail.refusal(clauses)
+
+
+def test_show_gives_a_tool_the_same_texts_as_in_any_list(github, repo):
+    github.watch('when added show "title", "labels" then call desk/ticket(about="${title}/${new}")')
+    repo.open("Crash", labels=["bug"])
+    github.check()
+    assert github.approvals.press().state is ProposalState.DONE
+    assert github.tickets() == ["Crash/title: Crash\nlabels: bug"]
+
+
+def test_try_on_github_leaves_out_the_issues_that_do_not_count(github, repo):
+    repo.open("Crash", labels=["bug"])
+    repo.open("Question")
+    github.watch('where labels is "bug" when added')
+    assert github.tried() == ["#1 Crash"]
+
+
+def test_try_on_notion_leaves_out_the_rows_that_do_not_count(notion, board):
+    board.add("High one", Priority="High")
+    board.add("Low one", Priority="Low")
+    notion.watch('where Priority is "High"')
+    assert notion.tried() == ["High one"]

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from shared.interfaces.action import MAX_ACTION_LENGTH
+from shared.reading.changes import expand_excerpts
 from shared.reading.errors import SourceError
 from tests.support.lists import ListWatch, alert, alerts, ticket
 from worker.web.client import ListLayout
@@ -446,3 +447,59 @@ def test_a_path_may_leave_out_the_fields_of_a_jira_issue():
     watch = ListWatch('where priority.name is "High" show "key", "summary"', {"issues": []})
     [change] = watch.check({"issues": [{"key": "A-1", "fields": {"summary": "Down", "priority": {"name": "High"}}}]})
     assert change.new == "summary: Down"
+
+
+def test_under_new_only_an_item_is_new_each_time_that_it_starts_to_meet_where():
+    watch = ListWatch('where level is "High" new only', [ticket(1)])
+    for _ in range(2):
+        assert watch.told([ticket(1, "Low")]) == []
+        assert watch.told([ticket(1)]) == ["+OPS-1 Ticket 1"]
+
+
+def test_an_edit_that_show_leaves_out_is_recorded_as_held_back():
+    watch = ListWatch('show "title"', [ticket(1)])
+    assert watch.check([ticket(1, "Low")]) == []
+    [held] = watch.result.ignored
+    assert (held.noise_kind, held.old, held.new) == ("not shown", "level: High", "level: Low")
+
+
+@pytest.mark.parametrize("where", ["error is not empty", 'error contains "down"'])
+def test_many_items_may_lose_an_optional_field_at_once(where):
+    watch = ListWatch(f"where {where} when removed", [{"id": n, "error": "down"} for n in range(3)] + [{"id": 3}])
+    assert len(watch.check([{"id": n} for n in range(4)])) == 3
+
+
+@pytest.mark.parametrize("layout", [None, ListLayout("result", ("metric",), ("metric", "value"))])
+@pytest.mark.parametrize(("labels", "title"), [({}, ""), ({"job": "a", "instance": "x"}, "job=a, instance=x")])
+def test_a_prometheus_series_is_named_by_its_labels_and_never_by_its_value(layout, labels, title):
+    watch = ListWatch("where value > 5", {"result": []}, layout=layout)
+    [added] = watch.check({"result": [{"metric": labels, "value": [1.8e9, "1100"]}]})
+    assert (added.title, added.new) == (title, "value: 1100")
+    [edit] = watch.check({"result": [{"metric": labels, "value": [1.8e9, "650"]}]})
+    assert (edit.title, edit.old, edit.new) == (title, "value: 1100", "value: 650")
+
+
+def test_the_moving_end_of_an_alertmanager_alert_is_no_edit():
+    firing = {"fingerprint": "f1", "labels": {"alertname": "A"}, "status": {"state": "active"}}
+    watch = ListWatch('where status.state is "active"', [firing | {"endsAt": "2027-03-22T09:09:00Z"}])
+    assert watch.check([firing | {"endsAt": "2027-03-22T09:14:00Z"}]) == []
+
+
+def test_a_path_may_leave_out_the_metadata_of_kubernetes_and_the_nodes_of_graphql():
+    pod = {"metadata": {"name": "web", "uid": "u"}, "tags": {"nodes": [{"name": "a"}, {"name": "b"}]}}
+    [change] = ListWatch('show "name", "tags"', {"items": []}).check({"items": [pod]})
+    assert (change.title, change.new) == ("web", "tags: a, b")
+
+
+def test_the_confirmation_names_an_empty_list_that_may_have_been_meant():
+    body = {"components": [{"id": "c", "status": "operational"}], "incidents": [], "errors": []}
+    assert "the empty list “incidents” instead" in ListWatch('where status is "investigating"', body).result.reading
+
+
+def test_a_date_is_not_compared_with_a_duration():
+    assert "“due” is a date" in failure("where due > 3d", [ticket(1, due="2027-03-01")])
+
+
+def test_items_that_show_the_same_text_each_reach_the_model():
+    watch = ListWatch('when added show "level"', [], arguments={"a": "${new}"})
+    assert len(expand_excerpts(watch.check([ticket(1), ticket(2)]))) == 2

@@ -11,7 +11,7 @@ from datetime import datetime
 from shared.reading.changes import MAX_ITEMS, Change, Item
 from shared.reading.errors import SourceError
 from shared.tables.watches import CheckOutcome
-from shared.text import pluralise, shorten
+from shared.text import join_words, pluralise, shorten
 from shared.values import hash_of
 from shared.watches import TEXT_TESTS, Spec
 from worker.checks.conditions import REPORTED_KINDS
@@ -155,4 +155,8 @@ def _summarize(spec: Spec, view: ListView, listing: Listing, records: list[Recor
     lines = [shorten(" · ".join(filter(None, (change.title, *change.new.split("\n")))), 90) for change in changes]
     if len(matching) > MAX_CONFIRMED_ITEMS:
         lines.append("…")
-    return "\n".join([count + (":" if lines else "."), *lines])
+    summary = [count + (":" if lines else "."), *lines]
+    if listing.empty_lists:
+        names = join_words([f"“{shorten(path, 60)}”" for path in listing.empty_lists[:3]], "or")
+        summary.append(f'To watch the empty list {names} instead, name it with select "PATH".')
+    return "\n".join(summary)

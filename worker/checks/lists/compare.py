@@ -63,6 +63,8 @@ class ListDiff:
             if self._reports_edits and (reported := self._reported.get(record.id)):
                 self._report(record, self._with_fields(reported, record))
             return
+        if old and not self._view.meets_where(old):  # it has started to meet `where`, so it is new again
+            self._result.seen.pop(record.id, None)
         if self._spec.new_only and record.id in self._result.seen:
             return
         since = (old and old.waiting_since) or self._now

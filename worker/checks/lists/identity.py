@@ -9,7 +9,7 @@ from hashlib import blake2b
 
 from pydantic import JsonValue
 
-from shared.fields import WRAPPERS, as_text, find_values, without_sample_time
+from shared.fields import WRAPPERS, as_text, find_values, unwrap
 from shared.reading.relative_times import mask_relative_times
 from worker.checks.lists.display import LABEL_SETS
 from worker.checks.lists.records import Record
@@ -20,7 +20,7 @@ from worker.sources.records import Listing
 
 _Key = Callable[[Record], str | None]
 
-_WRAPPERS = (*WRAPPERS, "metadata", "data")
+_WRAPPERS = (*WRAPPERS, "data")
 _CERTAIN_IDS = ("id", "_id", "@id", "uuid", "guid", "uid", "fingerprint")
 _LIKELY_IDS = ("key", "identifier", "number", "sku", "slug", "sha", "name")
 _LIKELY_NAMES = ("hostname", "host", "instance", "service", "username", "login", "email", "path", "filename")
@@ -144,7 +144,7 @@ def _without_measurements(fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
     return {
         key: _without_measurements(value) if isinstance(value, dict) else value
         for key, value in fields.items()
-        if not _is_measurement(key, without_sample_time(value))
+        if not _is_measurement(key, unwrap(value))
     }
 
 

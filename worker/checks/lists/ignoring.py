@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from pydantic import JsonValue
 
+from shared.field_text import flatten, format_value
 from shared.reading.ignore_rules import rule_text, rules_for_links, without_part_rules
 from shared.reading.matching import fold_text, ignore_rule_for_item, ignore_rule_for_line
-from worker.checks.lists.display import flatten, format_value
 
 _WILDCARD = re.compile(r"\[\*?\]|^\$\.?|: \*$")  # the Ignore button's rule for a column is “NAME: *”
 

@@ -1,11 +1,10 @@
-"""Find the values for `${item.PATH}`."""
+"""Find the values for `${item.PATH}` in a watch that has one card for the whole source."""
 
 from dataclasses import replace
 
 from pydantic import JsonValue
 
-from shared.fields import as_text, find_values
-from shared.interfaces.action import MAX_ACTION_LENGTH
+from shared.item_lists import item_values
 from shared.reading.errors import SourceError
 from shared.watches import Spec
 from worker.checks.lists.missing_fields import describe_missing, lacks_field
@@ -15,12 +14,6 @@ from worker.sources.base import Source
 from worker.sources.json import JsonSource
 from worker.sources.json.records import read_enclosing_objects
 from worker.web.client import Document
-
-
-def item_values(record: JsonValue, paths: list[str]) -> dict[str, JsonValue]:
-    """Return the value for each `${item.PATH}` that the record has."""
-    found = {path: find_values(record, path) for path in paths}
-    return {path: _bounded(values if len(values) > 1 else values[0]) for path, values in found.items() if values}
 
 
 def with_object_fields(
@@ -53,9 +46,3 @@ def with_fields(result: CheckResult, fields: dict[str, JsonValue], before: Curso
         changes=list(changes.values()),
         matched=result.matched and [changes[id(change)] for change in result.matched],
     )
-
-
-def _bounded(value: JsonValue) -> JsonValue:
-    """Cut a value only to a length at which the action is still refused as too long."""
-    text = as_text(value)
-    return text[: MAX_ACTION_LENGTH + 1] if len(text) > MAX_ACTION_LENGTH else value

@@ -6,11 +6,12 @@ from itertools import islice
 
 from pydantic import JsonValue
 
+from shared.field_text import flatten
 from shared.fields import find_values, has_field
 from shared.reading.errors import SourceError
 from shared.text import did_you_mean, shorten
 from shared.watches import Spec
-from worker.checks.lists.display import flatten
+from shared.where import FieldTest
 from worker.checks.lists.records import Record
 from worker.checks.state import ListState
 from worker.sources.records import Listing
@@ -37,13 +38,15 @@ def check_fields(
         records = [fields_of(Record(dict.fromkeys(listing.columns, "")))]
     tests = [test for group in spec.where.groups for test in group] if spec.where else []
     only_for_emptiness = {test.path for test in tests} - {test.path for test in tests if test.operator != "is empty"}
+    if is_first:
+        _reject_durations_for_dates(tests, records)
     optional = []
     remark = None
     for path in dict.fromkeys([*spec.field_paths, *filter(None, [listing.value_field])]):
         if lacks_field(records, path):
             earlier = {record.id: fields_of(record) for record in old}
             pairs = [(earlier[record.id], fields_of(record)) for record in new if record.id in earlier]
-            _raise_if_renamed(path, pairs, records)
+            _raise_if_renamed(path, pairs, records, is_optional=path in only_for_emptiness or path in state.optional)
             if path not in only_for_emptiness and path not in state.optional:
                 if is_first:
                     raise SourceError(describe_missing(path, records), permanent=True)
@@ -51,6 +54,14 @@ def check_fields(
         if path in state.optional or not all(has_field(record, path) for record in records):
             optional.append(path)
     return state.model_copy(update={"optional": tuple(optional)}), remark
+
+
+def _reject_durations_for_dates(tests: list[FieldTest], records: list[JsonValue]) -> None:
+    for test in tests:
+        if any(map(test.compares_date_with_duration, records[:_MAX_RECORDS_SEARCHED])):
+            raise SourceError(
+                f"“{shorten(test.path, 80)}” is a date, so compare it with one, such as 2027-03-01.", permanent=True
+            )
 
 
 def describe_missing(path: str, records: list[JsonValue]) -> str:
@@ -66,13 +77,16 @@ def describe_missing(path: str, records: list[JsonValue]) -> str:
     return f"no item has the field “{shorten(path, 80)}”.{guess} The fields are: {fields}{more}"
 
 
-def _raise_if_renamed(path: str, pairs: list[tuple[JsonValue, JsonValue]], records: list[JsonValue]) -> None:
+def _raise_if_renamed(
+    path: str, pairs: list[tuple[JsonValue, JsonValue]], records: list[JsonValue], *, is_optional: bool
+) -> None:
     """Raise SourceError if items that are still listed have lost a field that none has now.
 
     Otherwise they would all seem to have stopped matching. One that only lost an optional field gained no other.
     """
     lost = [(old, new) for old, new in pairs if find_values(old, path)]
-    if len(lost) >= _MIN_ITEMS_FOR_REMOVAL or any(_has_moved(path, old, new) for old, new in lost):
+    was_dropped = len(lost) >= _MIN_ITEMS_FOR_REMOVAL and not is_optional
+    if was_dropped or any(_has_moved(path, old, new) for old, new in lost):
         raise SourceError(f"the source has changed: {describe_missing(path, records)}")
 
 

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from pydantic import JsonValue
 
+from shared.field_text import format_value
+from shared.item_lists import item_values
 from shared.reading.errors import SourceError, SourceMissingError
 from shared.watches import TEXT_TESTS, Condition, Spec
 from worker.checks import conditions
 from worker.checks.amounts import evaluate_amount
-from worker.checks.lists.display import format_value
-from worker.checks.lists.item_fields import item_values, with_fields
+from worker.checks.lists.item_fields import with_fields
 from worker.checks.lists.records import Record
 from worker.checks.lists.view import ListView
 from worker.checks.result import CheckResult

@@ -5,7 +5,20 @@ from os.path import commonprefix
 
 from pydantic import JsonValue
 
+from shared.field_text import (
+    EMPTY_VALUE,
+    MAX_TITLE_LENGTH,
+    Lines,
+    changed_fields,
+    describe_shown,
+    flatten,
+    format_lines,
+    format_value,
+    shown_fields,
+    shown_for_tool,
+)
 from shared.fields import as_text, find_values, get_value
+from shared.item_lists import item_values
 from shared.reading.changes import Change, as_noise
 from shared.reading.clock import Clock
 from shared.reading.matching import remove_ignored_parts
@@ -16,9 +29,7 @@ from shared.values import hash_of
 from shared.watches import AllowedAction, Spec
 from worker.checks import conditions
 from worker.checks.lists import display
-from worker.checks.lists.display import Lines
 from worker.checks.lists.ignoring import IgnoreRules
-from worker.checks.lists.item_fields import item_values
 from worker.checks.lists.records import Record
 from worker.checks.state import ListState
 from worker.sources.base import Source
@@ -26,12 +37,10 @@ from worker.sources.json.times import is_time_noise_field
 from worker.sources.records import LINK_FIELD, TEXT_FIELD, VALUE_FIELD
 
 USED_VALUES_FACT = "uses"  # the key in `Change.facts` for a hash of the values that the watch's action uses
-MAX_TITLE_LENGTH = 300
 MAX_SUMMARY_FIELDS = 8
 MAX_FIELDS_FOR_MODEL = 30
 MAX_SUMMARY_VALUE_LENGTH = 200
 _EXCERPT_CONTEXT = 40  # characters that are shown before the first difference in a long value
-_EMPTY = "(empty)"
 
 
 class ListView:
@@ -61,20 +70,23 @@ class ListView:
     def matches(self, record: Record) -> bool:
         """Return whether a record meets `where` and `when contains`."""
         spec = self._spec
-        if spec.where and not spec.where.holds_for(self.fields_of(record)):
+        if not self.meets_where(record):
             return False
         if spec.condition and spec.test == "contains":
             return conditions.holds_for_text(spec.condition, self.searched_text(record))
         return True
 
+    def meets_where(self, record: Record) -> bool:
+        return self._spec.where is None or self._spec.where.holds_for(self.fields_of(record))
+
     def searched_text(self, record: Record) -> str:
         if field := self._state.value_field:
-            texts = [display.format_value(get_value(record.fields, field))]
+            texts = [format_value(get_value(record.fields, field))]
         else:
             hidden = LINK_FIELD if self.has_text_records else None
             texts = [
                 f"{path}: {as_text(value)}" if not self.has_text_records else as_text(value)
-                for path, value in display.flatten(record.fields)
+                for path, value in flatten(record.fields)
                 if path != hidden and not self.rules.rule_for_field(path)
             ]
         return remove_ignored_parts("\n".join(texts), self._spec.ignore)
@@ -94,16 +106,16 @@ class ListView:
         change = Change(
             kind="appeared",
             title=shorten(title, MAX_TITLE_LENGTH),
-            new=display.format_lines(self._shorten_summary(lines)),
+            new=format_lines(self._shorten_summary(lines)),
             link=self._link_of(record),
             item=record.id,
             whole=self.searched_text(record) if self._spec.test == "contains" else "",
         )
         if (then := self._spec.then) is None:
             return change
-        sent = display.format_lines(lines)  # an action gets whole values
+        sent = format_lines(lines)  # an action gets whole values
         if then.tool:  # and `${new}` is never empty, and has every field that `show` names
-            sent = _bare_if_single(display.shown_fields(self.fields_of(record), self._show)) or sent or title
+            sent = shown_for_tool(self.fields_of(record), self._show) or sent or title
         fields = item_values(self.fields_of(record), self._item_paths)
         used = _hash_used_values(then, fields, {"title": change.title, "new": sent, "link": change.link or ""})
         uncut = ("", sent) if sent != change.new else None
@@ -120,27 +132,44 @@ class ListView:
         texts = {"title": change.title, "old": change.new} if change.new else {"title": "", "old": change.title}
         fields = item_values(self.fields_of(current), self._item_paths) if current else change.fields
         uncut = change.uncut and (change.uncut[1], "")
+        tested = self._spec.where.paths if self._spec.where and self._spec.test == "added" else []
+        if current and (
+            reason := changed_fields(self.fields_of(record), self.fields_of(current), tested)
+        ):  # for its recovery
+            texts |= {"title": change.title, "new": shorten(reason, MAX_SUMMARY_VALUE_LENGTH)}
         return change.model_copy(
             update={"kind": "gone", "new": "", "fields": fields, "uncut": uncut, "whole": ""} | texts
         )
 
     def edited(self, old: Record, new: Record, clock: Clock | None) -> Change | None:
         """Return the edit of the fields that are shown. If all of it is ignored or noise, `ignored_by` is set."""
-        before, after = self._compared_fields(old), self._compared_fields(new)
+        return self._edit_of_fields(self._show, old, new, clock) or self._edit_outside_show(old, new, clock)
+
+    def _edit_outside_show(self, old: Record, new: Record, clock: Clock | None) -> Change | None:
+        """Return an edit of the other fields as held back, so that `why` can say why it was not reported."""
+        edit = self._edit_of_fields((), old, new, clock) if self._show else None
+        return as_noise(edit, "not shown") if edit and edit.ignored_by is None else edit
+
+    def _edit_of_fields(self, show: tuple[str, ...], old: Record, new: Record, clock: Clock | None) -> Change | None:
+        before, after = self._compared_fields(old, show), self._compared_fields(new, show)
         differing = [name for name in after | before if before.get(name) != after.get(name)]
         if not differing:
             return None
         rules = {
             name: self._rule_for_edit(name, before.get(name, ""), after.get(name, ""), clock) for name in differing
         }
+        if "endsAt" in rules and find_values(new.fields, "fingerprint"):
+            rules["endsAt"] = ""  # Alertmanager moves it on for as long as the alert fires
         told = [name for name in differing if rules[name] is None]
-        values = {name: (before.get(name, _EMPTY), after.get(name, _EMPTY)) for name in told or differing}
+        values = {name: (before.get(name, EMPTY_VALUE), after.get(name, EMPTY_VALUE)) for name in told or differing}
         uncut = self._format_edit(values)
         texts = self._format_edit({name: _from_first_difference(*pair) for name, pair in values.items()})
         change = self.appeared(new)
         title = change.title
-        if self._show and self._show[0] in differing and not self.has_text_records:
+        if show and show[0] in differing and not self.has_text_records:
             title = shorten(" ".join(display.name_fields(new.fields).values()), MAX_TITLE_LENGTH)
+        if not self.has_text_records and display.name_fields(new.fields).keys() == values.keys():  # the edit says it
+            title = ""
         is_suggestible = len(told) == 1 and len(after) > 1 and not self.has_text_records
         change = change.model_copy(
             update={"kind": "edited", "title": title, "old": texts[0], "new": texts[1]}
@@ -154,11 +183,9 @@ class ListView:
     def _describe(self, record: Record) -> tuple[str, Lines]:
         """Return a record's title, and the lines below it."""
         fields = self.fields_of(record)
-        if shown := display.shown_fields(fields, self._show):
-            first = next(iter(shown))
-            if "\n" in shown[first] or len(shown[first]) > MAX_TITLE_LENGTH:
-                return "", shown
-            return shown.pop(first), shown
+        title, lines = describe_shown(fields, self._show)
+        if title or lines:
+            return title, lines
         if self.has_text_records:
             text = as_text(get_value(fields, TEXT_FIELD))
             if self._source.has_titles:
@@ -172,7 +199,7 @@ class ListView:
         if self._spec.show:  # all of them are empty
             return " ".join(name.values()), {}
         if field := self._state.value_field:
-            return " ".join(name.values()), display.shown_fields(fields, (field,))
+            return " ".join(name.values()), shown_fields(fields, (field,))
         filtered = self._spec.where.paths if self._spec.where else []
         limit = MAX_FIELDS_FOR_MODEL if self._spec.needs_model else MAX_SUMMARY_FIELDS
         lines = display.summary_fields(fields, name, [*self._state.show, *filtered], limit)
@@ -180,13 +207,13 @@ class ListView:
             path: text for path, text in lines.items() if not self.rules.rule_for_field(path)
         }
 
-    def _compared_fields(self, record: Record) -> Lines:
+    def _compared_fields(self, record: Record, show: tuple[str, ...]) -> Lines:
         fields = self.fields_of(record)
-        if named := self._show or tuple(filter(None, [self._state.value_field])):
-            return display.shown_fields(fields, named)
+        if named := show or tuple(filter(None, [self._state.value_field])):
+            return shown_fields(fields, named)
         if self.has_text_records:
-            return display.shown_fields(fields, (TEXT_FIELD,))
-        return {path: text for path, value in display.flatten(fields) if (text := display.format_value(value))}
+            return shown_fields(fields, (TEXT_FIELD,))
+        return {path: text for path, value in flatten(fields) if (text := format_value(value))}
 
     def _format_edit(self, values: dict[str, tuple[str, str]]) -> tuple[str, str]:
         """Return the old and the new text, given the old and the new value of each field."""
@@ -194,7 +221,7 @@ class ListView:
             return values[TEXT_FIELD]
         old = {name: value for name, (value, _) in values.items()}
         new = {name: value for name, (_, value) in values.items()}
-        return display.format_lines(old), display.format_lines(new)
+        return format_lines(old), format_lines(new)
 
     def _rule_for_edit(self, name: str, old: str, new: str, clock: Clock | None) -> str | None:
         """Return the rule that hides the edit of a field, an empty text if it is noise, or else None."""
@@ -221,10 +248,6 @@ def _hash_used_values(then: AllowedAction, fields: dict[str, JsonValue], texts: 
     """A tool uses the texts that its arguments name. Other actions, and the model, use them all."""
     names = set(placeholders_in(then.arguments)) if then.tool and not then.written else set(texts)
     return hash_of([fields, *(mask_relative_times(text) for name, text in texts.items() if name in names)])[:16]
-
-
-def _bare_if_single(lines: Lines) -> str:
-    return next(iter(lines.values())) if len(lines) == 1 else display.format_lines(lines)
 
 
 def _from_first_difference(old: str, new: str) -> tuple[str, str]:

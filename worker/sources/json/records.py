@@ -74,6 +74,7 @@ def read_json_records(document: Document, spec: Spec, known: ListPlace | None) -
         id_fields=(_KEY_FIELD,) if shape in (_KEYED, _PAIRS) else (),
         likely_ids=((),) if shape == _OBJECT else (),  # it stays the same item, unless it has an id
         value_field=value_field,
+        empty_lists=_empty_lists_in(value) if place and place.path and not is_known else (),
     )
 
 
@@ -200,6 +201,11 @@ def _find_candidates(value: dict[str, PlainValue], path: str, depth: int) -> Ite
                 yield from _find_candidates(child, field_path(path, key), depth + 1)
             elif isinstance(child, list) or (child is None and _is_name_of_list(key)):
                 yield _Candidate(field_path(path, key), child)
+
+
+def _empty_lists_in(value: PlainValue) -> tuple[str, ...]:
+    candidates = _find_candidates(value, "", 0) if isinstance(value, dict) else ()
+    return tuple(found.path for found in candidates if found.value == [] and not _SIDE_LIST.search(found.path))
 
 
 def _is_wrapper(value: dict[str, PlainValue], path: str) -> bool:

@@ -22,7 +22,7 @@ from shared.integrations.github.client.models import Issue, IssueComment, Label,
 from shared.integrations.github.client.own_writes import GitHubOwnWrites
 from shared.integrations.github.config import RELEASE_LISTINGS, REPOSITORY_PATTERN, parse_github_source
 from shared.integrations.github.reader.changes import ChangeCollector, appeared_change
-from shared.integrations.github.reader.lists import ListCollector
+from shared.integrations.github.reader.lists import ListCollector, list_item
 from shared.integrations.github.reader.polling import IssuePoll, ReleasePoll
 from shared.integrations.github.reader.state import (
     LABELS_ITEM_ID,
@@ -33,7 +33,7 @@ from shared.integrations.github.reader.state import (
 )
 from shared.interfaces.action import BaseAction
 from shared.interfaces.reader import POLL_TIMEOUT, OutdatedChange, PollResult, Reader, TaskSnapshot
-from shared.item_lists import refresh_change, uses_fields
+from shared.item_lists import counting_changes, refresh_change, uses_fields
 from shared.reading.changes import Change, Item, Verdict
 from shared.reading.errors import SourceAuthError, SourceError, SourceMissingError, SourceRateLimitError
 from shared.reading.matching import fold_text
@@ -88,6 +88,15 @@ class GitHubReader(Reader):
             return appeared_change(StoredIssue.model_validate_json(item.marks["kept"]))
         release = StoredRelease.model_validate_json(item.marks["kept"])
         return appeared_change(release) if release.watched else None
+
+    @classmethod
+    def current_items(cls, spec: Spec, position: str, items: list[Item]) -> list[Change]:
+        if not uses_fields(spec):
+            return super().current_items(spec, position, items)
+        entry_type = StoredRelease if spec.listing in RELEASE_LISTINGS else StoredIssue
+        is_single_issue = bool(GitHubPosition.model_validate_json(position).number)
+        entries = entry_type.from_items(items).values()
+        return counting_changes(spec, (list_item(spec, entry, is_single_issue) for entry in entries))
 
     @staticmethod
     def action_prompt(spec: Spec, seen: Callable[[], list[Item]]) -> str:

@@ -40,6 +40,25 @@ def appeared_change(entry: StoredIssue | StoredRelease, lead: str = "") -> Chang
     return _make_change(entry, kind="appeared", new=f"{lead}\n{entry.body}".strip(), robot=entry.author.is_bot)
 
 
+def passes_filters(
+    spec: Spec,
+    is_single_issue: bool,
+    entry: StoredEntry,
+    change: Change,
+    labels: tuple[str, ...] = (),
+    sender: User | None = None,
+) -> bool:
+    """`labels` are those that the issue had before, which also count for the label filter."""
+    sender = sender or (None if is_single_issue else entry.author)
+    return (
+        not (spec.new_only and change.kind != "appeared")
+        and not (spec.labels and not _watched_labels(spec, (*labels, *getattr(entry, "labels", ()))))
+        and not (spec.senders and sender and _normalize_login(sender.login) not in map(_normalize_login, spec.senders))
+        and not (spec.subjects and not has_any_phrase(entry.title, spec.subjects))
+        and not _is_ignored(spec, is_single_issue, entry, change)
+    )
+
+
 @dataclass
 class ChangeCollector:
     """Collects the changes of one poll: in `changes` if they pass the watch's filters, and otherwise in `filtered`."""
@@ -88,7 +107,9 @@ class ChangeCollector:
     ) -> None:
         """Report the differences between two versions of an issue, except those that Watchgate made."""
         detailed = self.is_single_issue or self.spec.edits
-        gained_watched_label = bool(self._watched_labels(issue.labels) and not self._watched_labels(before.labels))
+        gained_watched_label = bool(
+            _watched_labels(self.spec, issue.labels) and not _watched_labels(self.spec, before.labels)
+        )
         if gained_watched_label or (detailed and before.labels != issue.labels):
             self._add_label_change(before, issue, events, gained_watched_label)
         if detailed:
@@ -118,22 +139,6 @@ class ChangeCollector:
 
     def add_deleted(self, entry: StoredIssue | StoredRelease) -> None:
         """A deletion is reported only to a watch with `when added` or `when removed`."""
-
-    def passes_filters(
-        self, entry: StoredEntry, change: Change, labels: tuple[str, ...] = (), sender: User | None = None
-    ) -> bool:
-        """`labels` are those that the issue had before, which also count for the label filter."""
-        spec = self.spec
-        sender = sender or (None if self.is_single_issue else entry.author)
-        return (
-            not (spec.new_only and change.kind != "appeared")
-            and not (spec.labels and not self._watched_labels((*labels, *getattr(entry, "labels", ()))))
-            and not (
-                spec.senders and sender and _normalize_login(sender.login) not in map(_normalize_login, spec.senders)
-            )
-            and not (spec.subjects and not has_any_phrase(entry.title, spec.subjects))
-            and not self._is_ignored(entry, change)
-        )
 
     def _repeats(self, before: StoredRelease, release: StoredRelease) -> bool:
         """Return whether a release has the version and notes of an earlier one, as a nightly build does."""
@@ -186,7 +191,7 @@ class ChangeCollector:
         gained_watched_label: bool,
     ) -> None:
         if gained_watched_label:
-            changed_labels = self._watched_labels(issue.labels)
+            changed_labels = _watched_labels(self.spec, issue.labels)
         else:
             changed_labels = sorted(set(before.labels) ^ set(issue.labels))
         kinds = {label: "labeled" if label in issue.labels else "unlabeled" for label in changed_labels}
@@ -260,21 +265,11 @@ class ChangeCollector:
         labels: tuple[str, ...] = (),
         sender: User | None = None,
     ) -> None:
-        if not (wanted and self.passes_filters(entry, change, labels, sender)):
+        if not (wanted and passes_filters(self.spec, self.is_single_issue, entry, change, labels, sender)):
             self.filtered.append(change)
             return
         robot = change.robot or bool(actor and actor.is_bot)
         self.changes.append(change.model_copy(update={"robot": robot}))
-
-    def _is_ignored(self, entry: StoredEntry, change: Change) -> bool:
-        if isinstance(entry, StoredRelease):  # a rule may quote its tag and name with or without the dash
-            texts = [f"{title} {change.whole or change.new}" for title in {entry.heading, entry.title}]
-        else:
-            texts = [change.new if self.is_single_issue else f"{change.title} {change.new}"]
-        return any(is_ignored(text, self.spec.ignore) for text in texts)
-
-    def _watched_labels(self, labels: Iterable[str]) -> list[str]:
-        return [label for label in labels if fold_text(label) in map(fold_text, self.spec.labels)]
 
     def _is_own_write(
         self, issue: StoredIssue, events: Callable[[], list[IssueEvent]], kind: str, label: str | None = None
@@ -287,6 +282,18 @@ class ChangeCollector:
             label_ref = LabelRef(name=label) if label else None
             event = IssueEvent(id=0, event=kind, actor=User(), created_at=issue.as_read.updated_at, label=label_ref)
         return self.own_writes.is_own_event(name, event, events(), self.own_login())
+
+
+def _is_ignored(spec: Spec, is_single_issue: bool, entry: StoredEntry, change: Change) -> bool:
+    if isinstance(entry, StoredRelease):  # a rule may quote its tag and name with or without the dash
+        texts = [f"{title} {change.whole or change.new}" for title in {entry.heading, entry.title}]
+    else:
+        texts = [change.new if is_single_issue else f"{change.title} {change.new}"]
+    return any(is_ignored(text, spec.ignore) for text in texts)
+
+
+def _watched_labels(spec: Spec, labels: Iterable[str]) -> list[str]:
+    return [label for label in labels if fold_text(label) in map(fold_text, spec.labels)]
 
 
 def _make_change(entry: StoredEntry, **fields: object) -> Change:

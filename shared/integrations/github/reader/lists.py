@@ -4,11 +4,22 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from shared.integrations.github.client.models import IssueComment, IssueEvent, User
-from shared.integrations.github.reader.changes import ChangeCollector, appeared_change
+from shared.integrations.github.reader.changes import ChangeCollector, appeared_change, passes_filters
 from shared.integrations.github.reader.state import StoredIssue, StoredRelease
 from shared.item_lists import ListItem, apply_list_clauses, where_reads
+from shared.watches import Spec
 
 Entry = StoredIssue | StoredRelease
+
+
+def list_item(spec: Spec, entry: Entry, is_single_issue: bool) -> ListItem:
+    """For `when added` and `when removed`, the list has only open issues, unless `where` asks about their state."""
+    if isinstance(entry, StoredRelease):
+        is_listed = entry.watched
+    else:
+        is_listed = entry.state == "open" or not spec.tests_items or where_reads(spec, "state")
+    change = appeared_change(entry)
+    return ListItem(change, entry.fields, is_listed and passes_filters(spec, is_single_issue, entry, change))
 
 
 @dataclass
@@ -58,13 +69,7 @@ class ListCollector(ChangeCollector):
             self._add(entry, None, self.plain())
 
     def to_item(self, entry: Entry) -> ListItem:
-        """For `when added` and `when removed`, the list has only open issues, unless `where` asks about their state."""
-        if isinstance(entry, StoredRelease):
-            is_listed = entry.watched
-        else:
-            is_listed = entry.state == "open" or not self.spec.tests_items or where_reads(self.spec, "state")
-        change = appeared_change(entry)
-        return ListItem(change, entry.fields, is_listed and self.passes_filters(entry, change))
+        return list_item(self.spec, entry, self.is_single_issue)
 
     def plain(self) -> ChangeCollector:
         return ChangeCollector(self.spec, self.is_single_issue, self.own_login, self.own_writes)

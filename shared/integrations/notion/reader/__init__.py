@@ -21,7 +21,7 @@ from shared.integrations.notion.reader.polling import NotionPoll
 from shared.integrations.notion.state import BoardState, NotionPosition
 from shared.interfaces.action import BaseAction
 from shared.interfaces.reader import POLL_TIMEOUT, OutdatedChange, PollResult, Reader, TaskSnapshot
-from shared.item_lists import refresh_change, uses_fields
+from shared.item_lists import counting_changes, refresh_change, uses_fields
 from shared.reading.changes import Change, Item, Verdict
 from shared.reading.errors import SourceAuthError, SourceError, SourceMissingError, SourceRateLimitError
 from shared.reading.matching import fold_text
@@ -59,6 +59,19 @@ class NotionReader(Reader):
             return None
         title = item.marks["title"] or "Untitled"
         return Change(kind="appeared", title=title, new=item.text, link=notion_url(item.id), item=item.id)
+
+    @classmethod
+    def current_items(cls, spec: Spec, position: str, items: list[Item]) -> list[Change]:
+        last = NotionPosition.model_validate_json(position)
+        if not uses_fields(spec) or (state := BoardState.from_items(items)) is None:
+            return super().current_items(spec, position, items)
+        filters = build_filters(state.board, spec, NameResolver(last.pins), has_text=last.is_page)
+        return [
+            change
+            for page in state.pages.values()
+            if (page_filter := filters.get(page.source))
+            for change in counting_changes(page_filter.spec, [list_item(page, page_filter)])
+        ]
 
     @staticmethod
     def action_prompt(spec: Spec, seen: Callable[[], list[Item]]) -> str:
