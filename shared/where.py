@@ -56,6 +56,8 @@ _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": ope
 _CONNECTIVES = ("and", "or", "not", ",", "(", ")")
 _SIGNS = {"&": "and", "&&": "and", "||": "or"}
 _BOOLEANS = {"yes": "true", "no": "false"}
+# Fields in which 1.10 is not 1.1, and 007 is not 7.
+_CODE_FIELD = re.compile(r"version|(?<![a-z])(?:tag|release|build|code|sku|zip)(?![a-z])", re.IGNORECASE)
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _WORD = re.compile(r""""((?:[^"\\]|\\.)*)"|'([^']*)'|[“„]([^“”]*)[“”]|([<>=!≠≤≥]+|[,()]|[^\s<>=!≠≤≥,()]+)""")
 
@@ -79,7 +81,8 @@ class FieldTest(Value):
         if self.operator == "is empty":
             return all(value in ("", {}) for value in found) != self.negated
         texts = [*map(as_text, found), *filter(None, map(name_of, found))]
-        matches = (_matches(text, self.operator, typed) for text in texts for typed in self.values)
+        is_code = bool(_CODE_FIELD.search(self.path))
+        matches = (_matches(text, self.operator, typed, is_code) for text in texts for typed in self.values)
         return any(matches) != self.negated
 
     def compares_date_with_duration(self, item: JsonValue) -> bool:
@@ -296,7 +299,7 @@ def _flatten(values: list[JsonValue]) -> Iterator[JsonValue]:
             yield value
 
 
-def _matches(found: str, operator_: Operator, typed: str) -> bool:
+def _matches(found: str, operator_: Operator, typed: str, is_code: bool) -> bool:
     if operator_ in _COMPARISONS:
         compare = _COMPARISONS[operator_]
         if _DATE.match(typed):
@@ -311,4 +314,4 @@ def _matches(found: str, operator_: Operator, typed: str) -> bool:
             return found.startswith(typed)
         case "ends with":
             return found.endswith(typed)
-    return found in (typed, _BOOLEANS.get(typed)) or is_same_number(found, typed)
+    return found in (typed, _BOOLEANS.get(typed)) or (not is_code and is_same_number(found, typed))

@@ -213,8 +213,8 @@ def _why_hidden(change: Change) -> str:
             return "it is the id or duration of the request"
         case "repeat":
             return "it repeats what was published before"
-        case "not shown":
-            return "only fields that “show” leaves out changed"
+        case "measurement":
+            return "only the value that the alert measures changed"
     if change.ignored_by:
         return f"hidden by the rule that ignores {reveal_invisible(describe_ignore_rule(change.ignored_by))}"
     return "hidden by an ignore rule"

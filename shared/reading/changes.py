@@ -11,8 +11,8 @@ MAX_ITEMS = 10_000
 
 # Why a difference is not news: it lies outside a page's main content, is a time that only moved with the clock, only
 # changes how something is written, is an old item that a feed now lists, is the id or duration of the request, is an
-# item that was published again, or is in a field that `show` leaves out.
-NoiseKind = Literal["surroundings", "time", "formatting", "old", "request", "repeat", "not shown"]
+# item that was published again, or is the latest measurement of an alert that is still firing.
+NoiseKind = Literal["surroundings", "time", "formatting", "old", "request", "repeat", "measurement"]
 
 
 class Item(Value):

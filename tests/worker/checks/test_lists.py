@@ -227,12 +227,13 @@ def test_without_show_an_item_is_summarized_and_has_its_link():
     assert change.link == "https://code.example/4"
 
 
-def test_show_gives_just_its_fields_in_order_and_other_edits_are_silent():
+def test_show_gives_just_its_fields_in_order():
     watch = ListWatch('show "title", "tags", "level"', [])
     [change] = watch.check([ticket(1, tags=[{"name": "a"}, {"name": "b"}], secret="x")])
     assert change.title == "Ticket 1"
     assert change.new == "tags: a, b\nlevel: High"
-    assert watch.check([ticket(1, tags=[{"name": "a", "id": 3}, {"name": "b"}], secret="y")]) == []
+    [edit] = watch.check([ticket(1, tags=[{"name": "a"}, {"name": "b"}], secret="y")])
+    assert edit.new == "tags: a, b\nlevel: High\nChanged: secret"
     [edit] = watch.check([ticket(1, "Low", tags=[{"name": "a"}, {"name": "b"}], secret="z")])
     assert (edit.old, edit.new) == ("level: High", "level: Low")
 
@@ -337,14 +338,14 @@ def test_when_is_tests_the_selected_field_of_the_items_that_match():
 def test_a_tool_with_items_alerts_per_item_with_its_show():
     layout = ListLayout("data.nodes", ("key",), ("title", "absent"))
     watch = ListWatch("", {"data": {"nodes": [ticket(1)], "other": [ticket(7)]}}, layout=layout)
-    [change] = watch.check({"data": {"nodes": [ticket(1, "Low"), ticket(2)], "other": []}})
+    [change] = watch.check({"data": {"nodes": [ticket(1), ticket(2)], "other": []}})
     assert (change.title, change.new) == ("Ticket 2", "")
 
 
 def test_typed_clauses_win_over_a_tools_settings():
     layout = ListLayout("nodes", ("title",), ("title",))
     watch = ListWatch('select "other" by "key" show "level"', {"nodes": [], "other": [ticket(1)]}, layout=layout)
-    assert watch.told({"nodes": [ticket(3)], "other": [ticket(1, title="x"), ticket(2, "Low")]}) == ["+Low"]
+    assert watch.told({"nodes": [ticket(3)], "other": [ticket(1, title="x"), ticket(2, "Low")]}) == ["~High", "+Low"]
     total = ListWatch('select "total"', {"nodes": [], "total": 1}, layout=layout)
     assert [change.new for change in total.check({"nodes": [], "total": 2})] == ["2"]
 
@@ -456,11 +457,24 @@ def test_under_new_only_an_item_is_new_each_time_that_it_starts_to_meet_where():
         assert watch.told([ticket(1)]) == ["+OPS-1 Ticket 1"]
 
 
-def test_an_edit_that_show_leaves_out_is_recorded_as_held_back():
+def test_an_edit_of_a_field_that_show_leaves_out_is_told_without_its_value():
     watch = ListWatch('show "title"', [ticket(1)])
-    assert watch.check([ticket(1, "Low")]) == []
-    [held] = watch.result.ignored
-    assert (held.noise_kind, held.old, held.new) == ("not shown", "level: High", "level: Low")
+    [edit] = watch.check([ticket(1, "Low")])
+    assert (edit.kind, edit.title, edit.old, edit.new) == ("edited", "Ticket 1", "", "Changed: level")
+
+
+def test_the_measurement_of_a_firing_alert_is_held_back_unless_it_is_shown():
+    alert = {"labels": {"alertname": "DiskFull"}, "state": "firing", "activeAt": "2027-03-01T08:00:00Z", "value": "91"}
+    watch = ListWatch('show "labels.alertname"', [alert])
+    assert watch.check([alert | {"value": "92"}]) == []
+    assert [held.noise_kind for held in watch.result.ignored] == ["measurement"]
+    assert len(ListWatch('show "labels.alertname", "value"', [alert]).check([alert | {"value": "92"}])) == 1
+
+
+def test_a_version_is_compared_as_text():
+    watch = ListWatch('where version is "1.10" when added', [{"id": 1, "version": "1.0"}])
+    assert watch.told([{"id": 2, "version": "1.1"}]) == []
+    assert len(watch.told([{"id": 3, "version": "1.10"}])) == 1
 
 
 @pytest.mark.parametrize("where", ["error is not empty", 'error contains "down"'])

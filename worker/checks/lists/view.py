@@ -142,24 +142,45 @@ class ListView:
         )
 
     def edited(self, old: Record, new: Record, clock: Clock | None) -> Change | None:
-        """Return the edit of the fields that are shown. If all of it is ignored or noise, `ignored_by` is set."""
-        return self._edit_of_fields(self._show, old, new, clock) or self._edit_outside_show(old, new, clock)
+        """Return the edit of the shown fields, or else of the others. If it is all ignored, `ignored_by` is set."""
+        shown = self._edit_of_fields(self._show, old, new, clock)
+        if not self._show or (shown and shown.ignored_by is None):
+            return shown
+        return self._edit_outside_show(old, new, clock) or shown
 
     def _edit_outside_show(self, old: Record, new: Record, clock: Clock | None) -> Change | None:
-        """Return an edit of the other fields as held back, so that `why` can say why it was not reported."""
-        edit = self._edit_of_fields((), old, new, clock) if self._show else None
-        return as_noise(edit, "not shown") if edit and edit.ignored_by is None else edit
+        """Name the other fields that changed, without their values, below those that are shown."""
+        edit = self._edit_of_fields((), old, new, clock)
+        if edit is None or edit.ignored_by is not None:
+            return edit
+        rules = self._differing_fields((), old, new, clock)
+        names = [name for name, rule in rules.items() if rule is None]
+        if names == [VALUE_FIELD] and find_values(new.fields, "activeAt"):
+            return as_noise(edit, "measurement")  # Prometheus attaches the latest measurement to a firing alert
+        current = self.appeared(new)
+        note = shorten(f"Changed: {', '.join(names)}", MAX_SUMMARY_VALUE_LENGTH)
+        text = "\n".join(filter(None, (current.new, note)))
+        return current.model_copy(update={"kind": "edited", "new": text, "noise": edit.noise})
 
-    def _edit_of_fields(self, show: tuple[str, ...], old: Record, new: Record, clock: Clock | None) -> Change | None:
+    def _differing_fields(
+        self, show: tuple[str, ...], old: Record, new: Record, clock: Clock | None
+    ) -> dict[str, str | None]:
+        """Return each field that differs, with the result of `_rule_for_edit` for it."""
         before, after = self._compared_fields(old, show), self._compared_fields(new, show)
         differing = [name for name in after | before if before.get(name) != after.get(name)]
-        if not differing:
-            return None
         rules = {
             name: self._rule_for_edit(name, before.get(name, ""), after.get(name, ""), clock) for name in differing
         }
         if "endsAt" in rules and find_values(new.fields, "fingerprint"):
             rules["endsAt"] = ""  # Alertmanager moves it on for as long as the alert fires
+        return rules
+
+    def _edit_of_fields(self, show: tuple[str, ...], old: Record, new: Record, clock: Clock | None) -> Change | None:
+        rules = self._differing_fields(show, old, new, clock)
+        if not rules:
+            return None
+        differing = list(rules)
+        before, after = self._compared_fields(old, show), self._compared_fields(new, show)
         told = [name for name in differing if rules[name] is None]
         values = {name: (before.get(name, EMPTY_VALUE), after.get(name, EMPTY_VALUE)) for name in told or differing}
         uncut = self._format_edit(values)
