@@ -142,8 +142,10 @@ def has_follow_up(tx: Transaction, row: ProposalRow) -> bool:
 
 def undo_action_for(tx: Transaction, row: ProposalRow) -> BaseAction | None:
     """Return the action that would undo this proposal, or None if no undo can be offered."""
-    if row.state is not ProposalState.DONE or row.reference is None or has_follow_up(tx, row):
+    # The undo of a tool may need nothing from its answer, so it also works after "It happened".
+    reference = row.reference or ("{}" if isinstance(row.record.action, ToolCall) else None)
+    if row.state is not ProposalState.DONE or reference is None or has_follow_up(tx, row):
         return None
     if is_from_earlier_source(tx, row):
         return None  # the undo's card would show the old source's text to the new source's audience
-    return row.record.action.undo_action(row.reference)
+    return row.record.action.undo_action(reference)

@@ -105,7 +105,9 @@ def _with_earlier_written_arguments(tx: Transaction, mandate: MandateRow, subjec
     earlier = next((row.record.action for row in _newest_first(tx, mandate.id, subject) if not row.record.author), None)
     if not isinstance(earlier, ToolCall):
         return action
-    return action.with_arguments({name: earlier.arguments.get(name) for name in written} | action.arguments)
+    return action.with_arguments(
+        {name: earlier.arguments.get(name) for name in written if name not in action.arguments}
+    )
 
 
 def _newest_first(tx: Transaction, mandate: int, subject: str) -> Sequence[ProposalRow]:

@@ -22,7 +22,7 @@ def edit_fields(connection: BaseConnection | None, spec: Spec, call: ToolCall) -
         EditField(
             name=name,
             value=_as_typed(schema, call.arguments.get(name)),
-            required=is_required(schema),
+            required=is_required(schema) and bool(as_text(call.arguments.get(name)).strip()),
             hint=str(schema.get("description", "")),
             choices=_choices(schema),
         )

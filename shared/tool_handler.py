@@ -24,16 +24,18 @@ class ToolHandler(ActionHandler[ToolCall]):
             return self.failure("unknown", f"{but} not in JSON, so “{tool.ok}” could not be checked.", answer)
         if tool.ok and not tool.ok.holds_for(answers.as_record(answer)):
             return self.failure("not done", f"{but} its answer does not meet “{tool.ok}”.", answer)
-        if not tool.ok and answers.reports_error(answer):
-            return self.failure("unknown", f"{but} its answer reports an error.", answer)
         secrets = self.connection.secret_values("write")
+        reference = _reference(tool, answer, secrets)
+        if answers.reports_error(answer, tool.ok):
+            unknown = self.failure("unknown", f"{but} its answer reports an error.", answer)
+            return unknown.model_copy(update={"reference": reference})  # in case a person confirms that it happened
         result = answers.remove_secrets(answers.describe_result(tool, values, answer), secrets)
         full_stop = "" if not result or result.endswith((".", "!", "?")) else "."
         return ActionResult(
             outcome="done",
             cause=shorten(f"{status} {result}{full_stop}".strip(), 500),
             excerpt=answers.excerpt_of(answer, secrets),
-            reference=_reference(tool, answer, secrets),
+            reference=reference,
         )
 
     def failure(self, outcome: Literal["not done", "unknown"], cause: str, answer: JsonValue) -> ActionResult:

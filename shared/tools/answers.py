@@ -7,7 +7,7 @@ from urllib.parse import quote, quote_plus
 
 from pydantic import JsonValue
 
-from shared.fields import get_value
+from shared.fields import find_values, get_value
 from shared.templates import Values, fill_text, placeholders_in
 from shared.text import replace_surrogates, shorten
 from shared.text.url_secrets import MASK, mask_urls_in_text
@@ -42,9 +42,12 @@ def can_be_tested(condition: Where, answer: JsonValue) -> bool:
     return not isinstance(answer, str) or condition.paths == [TEXT_FIELD]
 
 
-def reports_error(answer: JsonValue) -> bool:
-    """Return whether an answer with a success status says that something went wrong, as GraphQL and Slack's API do."""
-    if not isinstance(answer, dict):
+def reports_error(answer: JsonValue, ok: Where | None) -> bool:
+    """Return whether an answer with a success status says that something went wrong, as GraphQL and Slack's API do.
+
+    The tool's `ok` decides instead, if the answer has any of its fields. `state is not "refused"` holds without them.
+    """
+    if not isinstance(answer, dict) or (ok and any(find_values(answer, path) for path in ok.paths)):
         return False
     return answer.get("ok") is False or (isinstance(answer.get("errors"), list) and bool(answer["errors"]))
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from decimal import Decimal
 
 from pydantic import JsonValue
 
@@ -23,7 +24,8 @@ _TYPE_NAMES = {
     "object": "a JSON object",
 }
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_NUMBER = re.compile(r"[+-]?[0-9]{1,40}(\.[0-9]{1,40})?([eE][+-]?[0-9]{1,2})?")
+_NUMBER = re.compile(r"[+-]?([0-9]{1,40}(\.[0-9]{1,40})?|\.[0-9]{1,40})([eE][+-]?[0-9]{1,2})?")
+_MAX_PRICE_LENGTH = 40
 
 
 class MissingArgumentsError(UserError):
@@ -45,7 +47,8 @@ def types_of(schema: Schema) -> list[str]:
 
 def schema_of_value(value: JsonValue) -> Schema:
     """Return a schema that allows other values of the same type, for a tool that does not list its params."""
-    return {"type": "string" if value is None else _type_of(value)}
+    type_ = _type_of(value)
+    return {"type": {"null": "string", "integer": "number"}.get(type_, type_)}
 
 
 def find_name(typed: str, names: Iterable[str]) -> str | None:
@@ -94,9 +97,9 @@ def convert_value(schema: Schema, value: JsonValue) -> JsonValue:
 
 def _convert_type(schema: Schema, types: list[str], value: JsonValue) -> JsonValue:
     text = as_text(value).strip()
-    if _NUMBER.fullmatch(text) and {"integer", "number"} & set(types) and not isinstance(value, list):
-        whole, _, decimals = text.partition(".")
-        return int(whole) if "e" not in whole.lower() and not decimals.strip("0") else float(text)
+    wants_number = {"integer", "number"} & set(types) and not isinstance(value, list)
+    if wants_number and (number := _read_number(text)) is not None:
+        return int(number) if number == int(number) else float(number)
     if "boolean" in types and text.lower() in _BOOLEANS:
         return _BOOLEANS[text.lower()]
     if "string" in types and value is not None:
@@ -111,6 +114,16 @@ def _convert_type(schema: Schema, types: list[str], value: JsonValue) -> JsonVal
         parts: list[JsonValue] = [part.strip() for part in text.split(",") if part.strip()]
         return convert_value(schema, parts if isinstance(value, str) else [value])
     return value
+
+
+def _read_number(text: str) -> Decimal | None:
+    """Read a plain number, or a price such as `1.299,00 €`. Without a currency, `1,200` could mean several things."""
+    if _NUMBER.fullmatch(plain := text.replace("−", "-")):
+        return Decimal(plain)
+    from shared.reading.amounts import find_amounts  # slow to load, and the gate has no other use for it
+
+    amounts = find_amounts(text) if len(text) <= _MAX_PRICE_LENGTH else []
+    return next((each.number for each in amounts if each.currency and each.written.split() == text.split()), None)
 
 
 def _type_of(value: JsonValue) -> str:

@@ -49,11 +49,8 @@ _STRING_OR_MASKED_NUMBER = re.compile(rf'"[^"\\]*(?:\\.[^"\\]*)*"|([-+.\deE]*(?:
 def read_answer(document: Document, settings: ListSettings) -> Page:
     """Read one page of an answer that has a success status."""
     answer = _answer_in(document)
-    if settings.ok:
-        has_failed = not (can_be_tested(settings.ok, answer) and settings.ok.holds_for(as_record(answer)))
-    else:
-        has_failed = reports_error(answer)
-    if has_failed:
+    ok = settings.ok
+    if reports_error(answer, ok) or (ok and not (can_be_tested(ok, answer) and ok.holds_for(as_record(answer)))):
         return Page(failure=_message_in(answer))
     if _is_json_answer(document):
         return read_json_page(document, answer, settings)

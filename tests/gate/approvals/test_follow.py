@@ -99,3 +99,51 @@ def test_an_undo_ends_it(approvals, tracker):
     assert approvals.press().state == "done"
     approvals.wait(hours=2)
     assert thread_replies(approvals) == []
+
+
+@pytest.mark.parametrize(
+    ("conditions", "answer", "outcome"),
+    [
+        *(
+            (conditions, answer, None)
+            for conditions in ({"done": 'state is not "building"'}, {"done": "id > 99", "failed": 'state is not "ok"'})
+            for answer in ({}, [], "", "Not found", {"message": "Not found"}, {"state": None}, [{"id": 31}])
+        ),
+        ({"done": 'state is not "building"'}, {"state": "live"}, "worked"),
+        ({"done": 'state is not "building"'}, [{"state": "live"}, {"state": "building"}], None),
+        ({"done": 'state is not "building"'}, [{"state": "live"}, {"state": None}], None),
+        ({"done": 'state is not "building"'}, [{"state": "live"}, {"state": "live"}], "worked"),
+        ({"done": 'state is "live"'}, [{"state": "old"}, {"state": "live"}], "worked"),
+        ({"done": "id > 99", "failed": 'state is not "ok"'}, [{"state": "ok"}, {"state": "red"}], "did not work"),
+        ({"done": 'state is "live" and warning is not "slow"'}, {"state": "live"}, "worked"),
+        ({"done": 'state is "live" or phase is not "building"'}, {"state": "building"}, None),
+        ({"done": "pending is empty"}, {"pending": []}, "worked"),
+        ({"done": "pending is empty"}, {"pending": None}, "worked"),
+        ({"done": 'labels does not contain "busy"'}, {"labels": []}, "worked"),
+        ({"done": "pending is empty"}, {"message": "Not found"}, None),
+        ({"done": "pending is missing"}, {"id": 31}, "worked"),
+        ({"done": "pending is empty"}, [], None),
+        ({"done": "pending is empty"}, "Not found", None),
+        ({"done": 'text does not contain "building"'}, "", None),
+        ({"done": 'text does not contain "building"'}, "live", "worked"),
+    ],
+)
+def test_an_answer_that_says_nothing_about_the_condition_ends_nothing(
+    approvals, monkeypatch, conditions, answer, outcome
+):
+    tracker = Tracker(approvals, monkeypatch)
+    tracker.configure({"follow": {"tool": "job", "args": {"id": "31"}} | conditions})
+    tracker.answer("/jobs/31", answer)
+    tracker.propose()
+    approvals.press()
+    approvals.wait(seconds=5)
+    assert readings(tracker) == 1
+    assert approvals.cards()[0].follow.outcome == outcome
+
+
+def test_a_call_that_a_person_confirms_is_followed_with_the_id_from_its_answer(approvals, tracker):
+    tracker.answer("/deploys", {"id": 31, "errors": ["The log is full"]})
+    assert approvals.press().state == "unknown"
+    assert approvals.press("happened").can_undo
+    approvals.wait(seconds=5)
+    assert readings(tracker) == 1

@@ -85,6 +85,7 @@ def test_without_a_usable_id_it_is_done_but_has_no_undo(approvals, tracker, answ
         ('state is not "refused"', 200, {"state": "refused"}, "not done"),
         ('state is not "refused"', 200, {"state": "open", "errors": ["a warning"]}, "done"),
         ('state is not "refused"', 200, "<h1>Sign in</h1>", "unknown"),
+        ('state is not "refused"', 200, {"errors": [{"message": "No such team"}]}, "unknown"),
         ('text is "ok"', 200, "ok", "done"),
     ],
 )
@@ -249,3 +250,40 @@ def test_a_tools_answer_is_shown_to_other_organisations_only_with_consent(approv
     reply = approvals.bot.command(f"{approvals.checker.url} then call tracker/deploy")
     assert "the answers of tools" in reply
     assert "other organisations" in reply
+
+
+def test_an_undo_that_needs_no_answer_is_offered_after_it_happened(approvals, tracker):
+    tracker.configure({"undo": {"method": "DELETE", "path": "/pages/${ticket}"}})
+    tracker.propose()
+    tracker.site.route("/pages/OPS-1", lambda handler: None)
+    approvals.press()
+    assert approvals.press("happened").can_undo
+
+
+def test_an_undo_has_the_edited_values_also_after_a_once_watch_has_ended(approvals, tracker):
+    tracker.configure({"undo": {"path": "/retractions", "body": {"text": "${text}"}}})
+    tracker.answer("/retractions", {})
+    tracker.propose('page(ticket="OPS-1", text="Now ${new}") once')
+    approvals.press("edit", arguments={"text": "Later"})
+    approvals.press()
+    approvals.press("undo")
+    assert approvals.press().state == "done"
+    assert tracker.writes[-1].json == {"text": "Later"}
+
+
+def test_an_argument_that_is_empty_does_not_have_to_be_filled_in_to_edit_another(approvals, tracker):
+    approvals.watch('then call tracker/page(ticket="OPS-1", text="${old}")', "a\n", **{"Content-Type": "text/plain"})
+    approvals.check("a\nb\n", **{"Content-Type": "text/plain"})
+    assert [field.required for field in approvals.cards()[0].edit_fields if field.name == "text"] == [False]
+    assert approvals.press("edit", arguments={"text": "", "level": "1"}).proposal.action.arguments["text"] == ""
+
+
+@pytest.mark.parametrize(
+    ("before", "shown", "sent"),
+    [("$99", "$95.50", 95.5), ("25 €", "19,90 €", 19.9), ("USD 1,400", "USD 1,299.00", 1299)],
+)
+def test_a_price_fills_a_number(approvals, tracker, before, shown, sent):
+    approvals.watch_price('when drops then call tracker/buy(price="${new}", note="Cheap")', before)
+    approvals.price(shown)
+    approvals.check()
+    assert approvals.cards()[0].proposal.action.arguments["price"] == sent
