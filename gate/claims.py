@@ -42,7 +42,12 @@ def take_offers(gate: Gate) -> list[GrantOffer]:
                 row.offer_at = _next_offer_time(row, tx.now)
                 rows.append(row)
         return [
-            GrantOffer(proposal=row.id, token=row.grant or "", reconcile=row.state is ProposalState.UNKNOWN)
+            GrantOffer(
+                proposal=row.id,
+                token=row.grant or "",
+                reconcile=row.state is ProposalState.UNKNOWN,
+                connection=row.record.action.connection,
+            )
             for row in rows
         ]
 

@@ -15,6 +15,7 @@ class GrantOffer(Value):
     proposal: Key
     token: str
     reconcile: bool = False
+    connection: str = ""  # chooses the executor's queue, and nothing else
 
 
 class ClaimRequest(Value):

@@ -63,17 +63,19 @@ class Rechecker:
         self._clock = clock
         self._recheck_task = recheck_task
         self._pool = ThreadPoolExecutor(RECHECK_THREADS, "recheck")
+        self._follow_pool = ThreadPoolExecutor(RECHECK_THREADS, "follow")  # so that no approval waits for a follow
         self._in_progress: set[str] = set()
 
     def take_rechecks(self) -> bool:
         for request in self._gate.take_rechecks(wait=20):
             if request.proposal not in self._in_progress:
                 self._in_progress.add(request.proposal)
-                self._pool.submit(self.recheck_and_report, request)
+                (self._follow_pool if request.follow else self._pool).submit(self.recheck_and_report, request)
         return True
 
     def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        for pool in (self._pool, self._follow_pool):
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def recheck_and_report(self, request: Recheck) -> None:
         try:

@@ -3,6 +3,10 @@
 It gets work only by polling the gate, and queues it in memory, where no other process can add to it.
 """
 
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cache
+
 from shared import registry
 from shared.action_handler import ACTION_TIMEOUT
 from shared.config import load_config
@@ -35,13 +39,19 @@ def run(settings: Settings, lifecycle: Lifecycle) -> None:
     def renew_tokens() -> None:
         registry.renew_tokens(config.connections, "write")
 
-    with run_actor("execute", execute, redis_queue=None, threads=8, shutdown_timeout=ACTION_TIMEOUT + 5) as send:
+    with ExitStack() as actors:
+
+        @cache
+        def queue_for(connection: str) -> Callable[[str], object]:
+            """Each connection has its own threads, so that a server that hangs holds up no other."""
+            actor = run_actor("execute", execute, redis_queue=None, threads=8, shutdown_timeout=ACTION_TIMEOUT + 5)
+            return actors.enter_context(actor)
 
         def poll_for_offers() -> bool:
             for offer in gate.take_offers(wait=20):
                 if offer.proposal not in in_progress:
                     in_progress.add(offer.proposal)
-                    send(offer.model_dump_json())
+                    queue_for(offer.connection)(offer.model_dump_json())
             return True
 
         lifecycle.repeat(poll_for_offers, pause=0, wait_on_stop=False)
