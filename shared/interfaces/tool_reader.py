@@ -21,5 +21,12 @@ class ToolReader(ABC):
         """
 
     @abstractmethod
+    def check_call(self, tool: str, arguments: dict[str, JsonValue]) -> dict[str, dict[str, Any]]:
+        """Check a write's arguments, which may have placeholders, against the server's schema. Call nothing.
+
+        Return the schema of each, or nothing if the server does not tell. Raise SourceError for a mismatch.
+        """
+
+    @abstractmethod
     def close(self) -> None:
         """End the session, and any process that was started for it."""

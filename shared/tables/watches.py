@@ -1,7 +1,7 @@
 """Tables for watches and their checks: items, changes, cached verdicts, memory, connection state and webhooks."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 import sqlalchemy as sa
 from sqlmodel import Field, Session, col, select
@@ -32,6 +32,8 @@ class Watch(MainTable, table=True):
     spec: Spec = Field(sa_type=json_column(Spec))
     # After an edit: the spec that the cursor was made with.
     earlier: Spec | None = Field(default=None, sa_type=json_column(Spec))
+    # If `then` calls a tool that is listed without params: the server's schemas for its arguments.
+    server_params: dict[str, Any] | None = Field(default=None, sa_type=json_column(dict[str, Any]))
     owner: str  # for budgets
     channel: str  # for the time of its digest
     host: str = Field(index=True)

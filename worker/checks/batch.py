@@ -11,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
+from typing import Any
 
 import sqlalchemy as sa
 from sqlmodel import col, select
@@ -20,6 +21,7 @@ from shared.interfaces.reader import PollResult
 from shared.logs import log
 from shared.reading.errors import Deferred, SourceError
 from shared.tables.watches import Watch
+from shared.tools.definitions import Schema
 from shared.values import utcnow
 from worker.checks.decide import Decision, decide_after_check, decide_after_failure
 from worker.checks.dispatch import CHECK_LEASE, release_check_leases, renew_check_lease
@@ -141,6 +143,7 @@ class RunningCheck:
     response: Future[Document | PollResult]
     started_at: datetime
     renewed_at: datetime
+    params: Future[dict[str, Schema]] | None = None  # for `Watch.server_params`
     decision: Future[Decision] | None = None
     parked: bool = False  # the value of `Watch.parked` that was last stored
 
@@ -209,7 +212,7 @@ class CheckWorker:
                     lost.decision.cancel()
 
     def _start(self, watch: Watch, started: StartedRequests) -> RunningCheck:
-        cursor = None
+        cursor = params = None
         now = self._clock()
         try:
             if watch.expired_leases >= MAX_EXPIRED_LEASES:
@@ -218,10 +221,13 @@ class CheckWorker:
                 )
             cursor = cursor_for_fetch(watch)
             response = self._fetcher.fetch(watch.id, watch.spec_to_read, cursor, started)
+            if cursor is None or _has_pending_edit(watch):
+                watch.server_params = None
+                params = self._fetcher.fetch_params(watch.spec.then)
         except Exception as error:  # noqa: BLE001 - an error in one watch must not fail the whole batch
             response = Future()
             response.set_exception(error)
-        return RunningCheck(watch, cursor, response, started_at=now, renewed_at=now)
+        return RunningCheck(watch, cursor, response, started_at=now, renewed_at=now, params=params)
 
     def _advance(self, keys: list[CheckKey]) -> None:
         """Advance each check as far as possible without blocking, and record those that are complete."""
@@ -231,7 +237,9 @@ class CheckWorker:
             lease = key[1]
             if not check.response.done():
                 self._resume_after(check.response, key)
-            elif check.response.cancelled() or (check.decision and check.decision.cancelled()):
+            elif check.params and not check.params.done():
+                self._resume_after(check.params, key)
+            elif any(future and future.cancelled() for future in (check.response, check.params, check.decision)):
                 del self._running[key]
             elif isinstance(check.response.exception(), Deferred):
                 del self._running[key]
@@ -248,9 +256,15 @@ class CheckWorker:
             self._finish(checks, lease)
 
     def _decide(self, check: RunningCheck) -> Future[Decision]:
+        if check.params and (error := check.params.exception()):
+            failed: Future[Decision] = Future()
+            failed.set_exception(error)
+            return failed
+        if check.params:
+            check.watch.server_params = check.params.result()
         return self._evaluator.start(check.watch, check.cursor, check.response)
 
-    def _resume_after(self, future: Future[Document | PollResult] | Future[Decision], key: CheckKey) -> None:
+    def _resume_after(self, future: Future[Any], key: CheckKey) -> None:
         def resume(_: object) -> None:
             self._late.append(key)
             self._late_thread.submit(self._advance_late)

@@ -99,6 +99,8 @@ def decide_after_check(watch: Watch, before: Cursor | None, result: CheckResult,
     if result.partial:  # keep the watch due until the rest is read, so that a digest waits for that too
         update |= {"due_at": now, "next_check_at": min(watch.next_check_at or now, now)}
     update |= {"cursor": cursor.model_dump_json(exclude_defaults=True), "reading": reading}
+    if before is None or watch.earlier:
+        update["server_params"] = watch.server_params
     decision = Decision(watch, result.outcome, _check_detail(before, result), update, result.items_to_store)
     under_earlier_spec = watch.reads_earlier_spec
     if under_earlier_spec:

@@ -24,8 +24,9 @@ from shared.registry import Connection, can_read_through, is_polled, load_reader
 from shared.tables.notion_queue import wake_queue
 from shared.tables.watches import ConnectionState
 from shared.tools.connection import ToolConnection
+from shared.tools.definitions import Schema
 from shared.values import utcnow
-from shared.watches import Spec
+from shared.watches import AllowedAction, Spec
 from worker.checks.paging import PagedUrl, Pager
 from worker.checks.state import Cursor, load_items
 from worker.checks.tool_reads import ToolReads
@@ -165,6 +166,17 @@ class Fetcher:
                 reading = self._send(spec, request)
             started[key] = self._web.run(reading)
         return started[key]
+
+    def fetch_params(self, then: AllowedAction | None) -> Future[dict[str, Schema]] | None:
+        """If `then` calls a tool that is listed without params, start asking its server for them.
+
+        The future fails with SourceError if the arguments do not fit.
+        """
+        connection = self._config.connections.get(then.connection) if then else None
+        if not (then and isinstance(connection, ToolConnection)):
+            return None
+        tool = connection.tools.get(then.tool or "")
+        return self._web.run(self._tools.check_call(connection, then)) if tool and tool.params is None else None
 
     def sign_in(self, name: str) -> Future[None]:
         """Sign in to a connection that has `login` or `oauth`, without reading a source."""

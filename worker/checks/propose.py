@@ -24,7 +24,7 @@ from shared.values import hash_of
 from shared.watches import MODEL_WRITTEN_ACTIONS, Spec
 from worker.checks.result import CheckResult
 from worker.checks.state import Cursor
-from worker.checks.tool_arguments import build_tool_call, check_written_arguments, tool_instructions
+from worker.checks.tool_arguments import build_tool_call, check_written_arguments, tool_instructions, with_server_types
 from worker.checks.triggers import TriggerResult
 from worker.checks.trim import shorten_change
 from worker.checks.upgrade import NEW_BASELINE_REASON
@@ -248,7 +248,7 @@ def build_judged_drafts(watch: Watch, rows: Sequence[ChangeRow]) -> list[Draft]:
                 key=f"change:{first.id}",
                 mandate=watch.id,
                 subject=item_subject(first.change) if card_per_item else WHOLE_SOURCE_SUBJECT,
-                action=_unless_too_long(spec, action, changes),
+                action=_unless_too_long(spec, with_server_types(action, watch), changes),
                 reason=shorten(f"The model says: {first.verdict.reason}", 500),
                 evidence=_build_evidence(spec, changes),
                 basis=_basis_with_item(basis, changes) if card_per_item else basis,
@@ -268,7 +268,7 @@ def build_draft(watch: Watch, key: str, subject: str, changes: list[Change], bas
         key=key,
         mandate=watch.id,
         subject=subject,
-        action=_unless_too_long(spec, _build_action(spec, watch.id, changes), changes),
+        action=_unless_too_long(spec, with_server_types(_build_action(spec, watch.id, changes), watch), changes),
         reason=shorten(reason, 500),
         evidence=_build_evidence(spec, changes),
         basis=basis,

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 
 from pydantic import JsonValue
 
+from shared.actions import Action
 from shared.errors import UserError
 from shared.reading.changes import Change, Setting
+from shared.tables.watches import Watch
 from shared.templates import fill_table
 from shared.tools.action import ToolCall
-from shared.tools.arguments import find_name
+from shared.tools.arguments import convert_value, find_name
 from shared.tools.connection import ToolConnection
 from shared.watches import ITEM_PREFIX, AllowedAction, Spec
 
@@ -35,6 +37,16 @@ def build_tool_call(
     from_model = {name: setting.value for setting in written if (name := find_name(setting.name, then.written))}
     return ToolCall(
         connection=then.connection, tool=then.tool, arguments=fill_table(then.arguments, values) | from_model
+    )
+
+
+def with_server_types(action: Action | None, watch: Watch) -> Action | None:
+    """Convert the arguments of a tool that is listed without params. The gate cannot, as it never asks a server."""
+    if not (isinstance(action, ToolCall) and watch.server_params and watch.spec.then):
+        return action
+    filled = (action.arguments.keys() - watch.spec.then.pinned.keys()) & watch.server_params.keys()
+    return action.with_arguments(
+        {name: convert_value(watch.server_params[name], action.arguments[name]) for name in filled}
     )
 
 

@@ -21,7 +21,8 @@ from shared.reading.errors import SourceAuthError, SourceError, SourceRateLimitE
 from shared.registry import INTEGRATIONS
 from shared.tools.answers import remove_secrets
 from shared.tools.connection import ToolConnection
-from shared.tools.definitions import Arguments, Tool
+from shared.tools.definitions import Arguments, Schema, Tool
+from shared.watches import AllowedAction
 from worker.checks.paging import MAX_READS_PER_SERVER, PagedSource, Pager, admit, parse
 from worker.checks.paging.formats import JSON_HEADERS
 from worker.checks.paging.page import ListSettings, Page
@@ -40,7 +41,7 @@ _ABSOLUTE_URL = re.compile(r"https?://", re.IGNORECASE)
 
 
 class ToolReads:
-    """`read` runs on the web client's event loop."""
+    """`read` and `check_call` run on the web client's event loop."""
 
     def __init__(self, pager: Pager) -> None:
         self._pager = pager
@@ -50,24 +51,41 @@ class ToolReads:
         try:
             tool, arguments = connection.resolve_read(name, source)
             answers = _Answers(connection, connection.tools[tool])
-            if not (reader_path := INTEGRATIONS[connection.kind].tool_reader):
+            if not INTEGRATIONS[connection.kind].tool_reader:
                 return await self._pager.read(_HttpToolPages(connection, tool, arguments, answers), send)
-            if name not in self._readers:
-                self._readers[name] = _ThreadedReader(name, connection, reader_path)
             queued_at = time.monotonic()
             async with self._pager.turn(f"connection {name}"):
-                document = await self._readers[name].read(tool, arguments, queued_at)
+                document = await self._reader_for(name, connection).read(tool, arguments, queued_at)
                 await answers.inspect(document)
                 return await admit(await answers.finish(document))
         except UserError as error:
             raise SourceError(str(error), permanent=True) from None
         except SourceError as error:
-            error.args = (remove_secrets(str(error), connection.secret_values("read")),)
+            _hide_secrets(error, connection)
+            raise
+
+    async def check_call(self, connection: ToolConnection, then: AllowedAction) -> dict[str, Schema]:
+        """Return the server's schemas for the arguments of a `then call`. Raise SourceError if they do not fit."""
+        assert then.tool
+        arguments = connection.with_fixed(then.tool, then.arguments)
+        try:
+            return await self._reader_for(then.connection, connection).check_call(then.tool, arguments)
+        except SourceError as error:
+            _hide_secrets(error, connection)
             raise
 
     def close(self) -> None:
         for reader in list(self._readers.values()):
             reader.close()
+
+    def _reader_for(self, name: str, connection: ToolConnection) -> "_ThreadedReader":
+        if name not in self._readers:
+            self._readers[name] = _ThreadedReader(name, connection)
+        return self._readers[name]
+
+
+def _hide_secrets(error: SourceError, connection: ToolConnection) -> None:
+    error.args = (remove_secrets(str(error), connection.secret_values("read")),)
 
 
 class _Answers:
@@ -141,7 +159,9 @@ class _HttpToolPages(PagedSource):
 class _ThreadedReader:
     """Calls one connection's `ToolReader` on threads of its own, so that a server that hangs holds up no other."""
 
-    def __init__(self, name: str, connection: ToolConnection, import_path: str) -> None:
+    def __init__(self, name: str, connection: ToolConnection) -> None:
+        import_path = INTEGRATIONS[connection.kind].tool_reader
+        assert import_path
         self._name = name
         self._create: Callable[[], ToolReader] = lambda: resolve_name(import_path)(name, connection)
         self._reader: ToolReader | None = None
@@ -163,16 +183,22 @@ class _ThreadedReader:
                 raise
             raise SourceUnreachableError(str(error), wait=error.wait) from None
 
+    async def check_call(self, tool: str, arguments: Arguments) -> dict[str, Schema]:
+        return await asyncio.wrap_future(self._pool.submit(lambda: self._load_reader().check_call(tool, arguments)))
+
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
         with self._lock:
             if self._reader:
                 self._reader.close()
 
-    def _read(self, tool: str, arguments: Arguments) -> Document:
+    def _load_reader(self) -> ToolReader:
         with self._lock:  # importing it takes a while, so this is not done on the event loop
-            reader = self._reader = self._reader or self._create()
-        answer = reader.read(tool, arguments)
+            self._reader = self._reader or self._create()
+            return self._reader
+
+    def _read(self, tool: str, arguments: Arguments) -> Document:
+        answer = self._load_reader().read(tool, arguments)
         if isinstance(answer, str):
             headers, body = TEXT_HEADERS, answer.encode(errors="replace")
         else:

@@ -16,7 +16,7 @@ from shared.integrations.mcp.client.errors import (
 from shared.integrations.mcp.client.session import Session
 from shared.integrations.mcp.config import McpConnection
 from shared.integrations.mcp.results import answer_of
-from shared.integrations.mcp.schemas import arguments_to_send
+from shared.integrations.mcp.schemas import arguments_to_send, simplify
 from shared.interfaces.tool_reader import ToolReader
 from shared.jobs.backoff import backoff_seconds
 from shared.reading.errors import SourceAuthError, SourceError, SourceRateLimitError
@@ -50,6 +50,20 @@ class McpReader(ToolReader):
             said = reveal_invisible(excerpt_of(answer, session.transport.secrets))
             raise SourceError(f"the tool reported an error: “{said}”.")
         return answer
+
+    def check_call(self, tool: str, arguments: Arguments) -> dict[str, Schema]:
+        try:
+            _, live = self._open()
+        except ServerError:
+            return {}
+        if tool not in live:  # a server may hide it from a credential that can only read
+            return {}
+        try:
+            arguments_to_send(self.connection, tool, arguments, live, filled=False)
+        except UserError as error:
+            raise _as_source_error(error) from error
+        params = simplify(live[tool]).get("properties", {})
+        return {name: params[name] for name in arguments if name in params}
 
     def close(self) -> None:
         with self._lock:

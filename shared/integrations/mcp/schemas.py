@@ -4,6 +4,7 @@ A schema is untrusted: a pattern can backtrack for ever, and a few `$ref`s can s
 simplified copy is used. It allows all that the original allows, and the server enforces the rest.
 """
 
+import json
 import math
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -15,7 +16,8 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 from shared.errors import UserError
 from shared.integrations.mcp.config import McpConnection
 from shared.json_schema import schema_errors
-from shared.text import join_words, shorten, visible_json
+from shared.templates import placeholders_in
+from shared.text import join_words, shorten
 from shared.tools.arguments import MissingArgumentsError, check_value, find_name, unknown_name_error
 from shared.tools.definitions import Arguments, Schema
 
@@ -116,11 +118,12 @@ def takes_any_argument(schema: Schema) -> bool:
 
 
 def arguments_to_send(
-    connection: McpConnection, tool: str, arguments: Arguments, live: Mapping[str, Schema]
+    connection: McpConnection, tool: str, arguments: Arguments, live: Mapping[str, Schema], *, filled: bool = True
 ) -> Arguments:
     """Check a call against the server's schemas, which `live` holds by tool. Raise UserError for a mismatch.
 
-    The arguments of a read may be converted. Those of a write were approved, so they must fit as they are.
+    The arguments of a read may be converted. Those of a write are shown on its card, so they must fit as they are.
+    Unless they are `filled` in already, a value with a placeholder is not checked.
     """
     if tool not in live:
         raise unknown_name_error("The server has no tool", tool, live)
@@ -137,7 +140,13 @@ def arguments_to_send(
         name = (find_name(typed, params) if is_read else None) or typed
         if name not in params and not is_open:
             raise unknown_name_error(f"On the server, {title} has no argument", typed, params)
-        checked[name] = _check_argument(title, name, params.get(name, {}), value, may_convert=is_read)
+        checked[name] = value
+        if not filled and any(placeholders_in(value)):
+            continue
+        if next(schema_errors(params.get(name, {}), value), None):
+            checked[name] = check_value(title, name, params[name], value)
+            if not is_read:
+                raise _wrong_type_error(title, name, checked[name], value, filled)
         _check_pattern(title, name, _look_up(live[tool], f"#/properties/{name}/pattern"), checked[name])
     if missing := [f"`{shorten(name, 80)}`" for name in schema.get("required", ()) if name not in checked]:
         raise MissingArgumentsError(f"On the server, {title} needs {join_words(missing[:10], 'and')}.")
@@ -160,17 +169,13 @@ def fixed_to_leave_out(
     return names
 
 
-def _check_argument(title: str, name: str, schema: Schema, value: JsonValue, *, may_convert: bool) -> JsonValue:
-    if next(schema_errors(schema, value), None) is None:
-        return value
-    converted = check_value(title, name, schema, value)
-    if not may_convert:
-        wanted, given = (shorten(visible_json(each), 80) for each in (converted, value))
-        raise UserError(
-            f"The server wants `{name}` of {title} as {wanted}, not {given}. "
-            "With the tool's params in watchgate.toml, it would be converted before the card is shown."
-        )
-    return converted
+def _wrong_type_error(title: str, name: str, converted: JsonValue, value: JsonValue, filled: bool) -> UserError:
+    wanted, given = (shorten(json.dumps(each, ensure_ascii=False), 80) for each in (converted, value))
+    advice = "With the tool's params in watchgate.toml, it would be converted before the card is shown."
+    return UserError(
+        f"The server wants `{name}` of {title} as {wanted}, not {given}. "
+        + (advice if filled else f"Write `{name}={wanted}`.")
+    )
 
 
 def _check_pattern(title: str, name: str, pattern: Any, value: JsonValue) -> None:
