@@ -64,6 +64,17 @@ def unknown_name_error(problem: str, typed: str, names: Iterable[str]) -> UserEr
     return UserError(f"{problem} “{shorten(typed, 80)}”.{did_you_mean(typed, known) or listed}")
 
 
+def replace_nulls(params: Mapping[str, Schema], arguments: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
+    """Leave out each null that its param does not allow. A required text, such as a description, becomes empty."""
+    replaced = dict(arguments)
+    for name, schema in params.items():
+        if name in arguments and arguments[name] is None and next(schema_errors(schema, None), None):
+            del replaced[name]
+            if is_required(schema) and "string" in types_of(schema):
+                replaced[name] = ""
+    return replaced
+
+
 def check_value(title: str, name: str, schema: Schema, value: JsonValue) -> JsonValue:
     """Return the value converted to its schema's type, or raise UserError. `title` names the tool."""
     value = convert_value(schema, value)

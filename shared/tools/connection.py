@@ -10,7 +10,7 @@ from shared.errors import UserError
 from shared.interfaces.connection import Access, BaseConnection, StandingLimits
 from shared.templates import Values, placeholders_in
 from shared.text import join_words
-from shared.tools.arguments import check_value, find_name, is_required, unknown_name_error
+from shared.tools.arguments import check_value, find_name, is_required, replace_nulls, unknown_name_error
 from shared.tools.definitions import Arguments, OtherTool, Schema, Tool
 from shared.tools.sources import parse_tool_source
 from shared.values import ArgumentName, ToolName
@@ -117,9 +117,9 @@ class ToolConnection(BaseConnection):
 
     def complete_arguments(self, title: str, tool: str, arguments: Mapping[str, JsonValue]) -> Arguments:
         """Check the final arguments of a call, and add the defaults. The fixed arguments are not among them."""
-        checked = self.check_arguments(title, tool, arguments, filled=True)
-        self._require_arguments(title, tool, checked)
         params = self.open_params(tool) or {}
+        checked = self.check_arguments(title, tool, replace_nulls(params, arguments), filled=True)
+        self._require_arguments(title, tool, checked)
         defaults = {
             param: check_value(title, param, schema, schema["default"])
             for param, schema in params.items()

@@ -9,7 +9,7 @@ from shared.actions import Action
 from shared.errors import UserError
 from shared.reading.changes import Change, Setting
 from shared.tables.watches import Watch
-from shared.templates import fill_table
+from shared.templates import fill_table, sole_placeholder
 from shared.tools.action import ToolCall
 from shared.tools.arguments import convert_value, find_name
 from shared.tools.connection import ToolConnection
@@ -32,12 +32,13 @@ def build_tool_call(
     }
     if link:
         values["link"] = link
-    for change in changes:
-        values |= {ITEM_PREFIX + path: value for path, value in change.fields.items() if value is not None}
+    fields = {ITEM_PREFIX + path: value for change in changes for path, value in change.fields.items()}
+    values |= {name: value for name, value in fields.items() if value is not None}
+    # Only the gate knows what null means for an argument. Within a list or an object, it is left out.
+    nulls = dict.fromkeys(name for name, template in then.arguments.items() if sole_placeholder(template) in fields)
     from_model = {name: setting.value for setting in written if (name := find_name(setting.name, then.written))}
-    return ToolCall(
-        connection=then.connection, tool=then.tool, arguments=fill_table(then.arguments, values) | from_model
-    )
+    arguments = nulls | fill_table(then.arguments, values) | from_model
+    return ToolCall(connection=then.connection, tool=then.tool, arguments=arguments)
 
 
 def with_server_types(action: Action | None, watch: Watch) -> Action | None:

@@ -287,3 +287,18 @@ def test_a_price_fills_a_number(approvals, tracker, before, shown, sent):
     approvals.price(shown)
     approvals.check()
     assert approvals.cards()[0].proposal.action.arguments["price"] == sent
+
+
+@pytest.mark.parametrize(
+    ("item", "arguments"),
+    [
+        ({"text": None, "level": None, "team": None}, [{"ticket": "OPS-1", "text": "", "level": 2}]),
+        ({"level": 1, "team": "web"}, []),
+    ],
+)
+def test_a_field_that_is_null_gives_the_default_or_an_empty_text(approvals, tracker, item, arguments):
+    first = {"id": 1, "text": "a", "level": 1, "team": "web"}
+    call = 'page(ticket="OPS-1", text="${item.text}", level="${item.level}", team="${item.team}")'
+    approvals.watch(f"when added then call tracker/{call}", json.dumps([first]))
+    approvals.check(json.dumps([first, {"id": 2} | item]))
+    assert [card.proposal.action.arguments for card in approvals.cards()] == arguments

@@ -34,6 +34,9 @@ class ScriptedReader(ToolReader):
             raise answer
         return answer() if callable(answer) else answer
 
+    def check_call(self, tool, arguments):
+        return {}
+
     def close(self):
         self.answers["closed"] = True
 

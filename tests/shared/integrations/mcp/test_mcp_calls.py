@@ -37,7 +37,7 @@ def test_a_call_shows_its_result_and_is_undone_by_another_tool(approvals, server
     undo = {"tool": "resolve", "args": {"id": "${result.id}"}}
     page = {"effect": "message", "result": "Paged as ${result.id}", "undo": undo}
     propose(tools={"page": page, "resolve": {"effect": "record"}})
-    assert server.records("starts") == []
+    [workers_server] = server.records("starts")
 
     approvals.press()
     approvals.press("undo")
@@ -45,7 +45,7 @@ def test_a_call_shows_its_result_and_is_undone_by_another_tool(approvals, server
 
     assert "Paged as 7" in approvals.posted_cards()[0]
     assert server.calls() == [{"text": "Now 95"}, {"id": 7}]
-    assert not any(is_running(start["pid"]) for start in server.records("starts"))
+    assert not any(is_running(start["pid"]) for start in server.records("starts") if start != workers_server)
 
 
 @pytest.mark.parametrize(
@@ -131,8 +131,8 @@ def test_fixed_arguments_objects_and_nulls_are_sent_as_shown(approvals, server, 
 
 
 def test_what_a_server_says_is_made_safe_to_store_and_show(approvals, server, propose):
-    server.tool("page", {"\0\x1b[2J": "string"})
     propose()
+    server.tool("page", {"\0\x1b[2J": "string"})
 
     assert approvals.press().state is ProposalState.NOT_DONE
     assert "⟨U+0000⟩⟨U+001B⟩[2J" in approvals.posted_cards()[0]
@@ -157,7 +157,7 @@ def test_the_server_is_ended_when_the_claim_is_refused(approvals, server, propos
 
     approvals.press()
 
-    [start] = server.records("starts")
+    [_, start] = server.records("starts")
     assert not is_running(start["pid"])
     assert server.calls() == []
 
@@ -165,7 +165,7 @@ def test_the_server_is_ended_when_the_claim_is_refused(approvals, server, propos
 @only_local
 def test_a_server_that_dies_before_the_call_is_not_done(approvals, server, propose, monkeypatch):
     def kill_server():
-        pid = server.records("starts")[0]["pid"]
+        pid = server.records("starts")[-1]["pid"]
         psutil.Process(pid).kill()
         eventually(lambda: not is_running(pid))
 

@@ -74,6 +74,13 @@ def test_a_call_that_could_never_work_is_refused_at_the_first_check(approvals, s
     assert server.calls() == []
 
 
+def test_what_the_server_says_is_made_safe_to_show(approvals, server, watch):
+    server.tool("page", {"\0\x1b[2J": "string"})
+    watch("")
+
+    assert "⟨U+0000⟩⟨U+001B⟩[2J" in everything_said(approvals)
+
+
 def test_a_fixed_argument_counts_as_given(approvals, watch):
     watch('text="${new}"', fixed={"count": 1})
     approvals.check(95)
