@@ -99,5 +99,5 @@ def _finish(tx: Transaction, row: ProposalRow, outcome: FollowOutcome, reading: 
     tx.append_to_ledger("followed", row, outcome=outcome, reading=row.follow.reading)
     messages.queue_card_update(tx, row)
     people = [] if outcome == "worked" else messages.people_to_notify(tx, row)
-    notice = GateNotice(kind="followed", follow=row.follow, people=people)
+    notice = GateNotice(kind="followed", cause=row.record.action.heading(), follow=row.follow, people=people)
     messages.queue_notice(tx, row.id, row.mandate, notice, in_thread_of=row)

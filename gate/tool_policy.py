@@ -26,6 +26,9 @@ def check_tool_clause(connection: BaseConnection, then: AllowedAction) -> None:
         raise UserError(f"The settings of {title} have changed. Type the `then call` clause again.")
     if missing := connection.missing_arguments(tool, given):
         raise UserError(f"{title} needs {join_words([f'`{name}`' for name in missing], 'and')}.")
+    # A pinned value may be one that no request can carry, whatever the other arguments are.
+    others: Arguments = dict.fromkeys(connection.open_params(tool) or (), "1")
+    connection.describe_call(tool, others | connection.with_fixed(tool, then.pinned))
 
 
 def matches_clause(then: AllowedAction, call: ToolCall) -> bool:

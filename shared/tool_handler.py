@@ -22,18 +22,20 @@ class ToolHandler(ActionHandler[ToolCall]):
         but = f"{status.removesuffix('.')}, but"
         if tool.ok and not answers.can_be_tested(tool.ok, answer):
             return self.failure("unknown", f"{but} not in JSON, so “{tool.ok}” could not be checked.", answer)
-        if tool.ok and not tool.ok.holds_for(answers.as_record(answer)):
+        if tool.ok and not tool.ok.holds_for(answers.as_record(answer, tool.ok.paths)):
             return self.failure("not done", f"{but} its answer does not meet “{tool.ok}”.", answer)
         secrets = self.connection.secret_values("write")
         reference = _reference(tool, answer, secrets)
         if answers.reports_error(answer, tool.ok):
             unknown = self.failure("unknown", f"{but} its answer reports an error.", answer)
             return unknown.model_copy(update={"reference": reference})  # in case a person confirms that it happened
-        result = answers.remove_secrets(answers.describe_result(tool, values, answer), secrets)
+        result = shorten(answers.remove_secrets(answers.describe_result(tool, values, answer), secrets), 350)
         full_stop = "" if not result or result.endswith((".", "!", "?")) else "."
+        lacking = [name for name in tool.undo_needs or () if name not in json.loads(reference)]
+        no_undo = f"There is no Undo, since the answer has no usable ${{{lacking[0]}}}." if lacking else ""
         return ActionResult(
             outcome="done",
-            cause=shorten(f"{status} {result}{full_stop}".strip(), 500),
+            cause=shorten(" ".join(filter(None, (status, result + full_stop, no_undo))), 500),
             excerpt=answers.excerpt_of(answer, secrets),
             reference=reference,
         )

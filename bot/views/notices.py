@@ -311,8 +311,8 @@ def render_gate_notice(mandate: Mandate, notice: GateNotice) -> Rendered:
             ]
         case "followed":
             assert notice.follow
-            parts = [*describe_follow(notice.follow, mandate.spec.zone), " " if notice.people else None]
-            parts += people if notice.people else []
+            parts = [*describe_follow(notice.follow, mandate.spec.zone), f"\n{cause}, for ", *watch]
+            parts += [" · ", *people] if notice.people else []
         case "reminder":
             parts = ["⏳ ", *people, ", this card of ", *watch, " is still waiting for a decision."]
         case "not done":

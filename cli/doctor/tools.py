@@ -113,6 +113,7 @@ def _describe_answer(tool: Tool, document: Document) -> str:
         raise _WrongSetting("items", f"the answer has no “{tool.items}”.{advice or _suggest(tool.items, lists)}")
     if tool.items and not isinstance(get_value(answer, tool.items), dict | list | None):
         raise _WrongSetting("items", f"“{tool.items}” in the answer is not a list.")
+    _check_next_page(getattr(tool, "next_page", None), answer)
     [items] = find_lists([answer], tool.items)
     is_one_record = isinstance(answer, dict) and any(_may_have(answer, path) for path in (*tool.id, *tool.show))
     if items is None or (not tool.items and isinstance(answer, dict) and (is_one_record or not tool.id)):
@@ -125,6 +126,15 @@ def _describe_answer(tool: Tool, document: Document) -> str:
         return "it answers with an empty list" + (", so id and show were not tested" if tool.id or tool.show else "")
     _check_fields(tool, items)
     return f"it answers with {pluralise(len(items), 'item')}"
+
+
+def _check_next_page(path: str | None, answer: JsonValue) -> None:
+    """The last page may lack this field, so only another of nearly the same name shows a mistake."""
+    if path and not _may_have(answer, path):
+        parent, _, name = path.rpartition(".")
+        holder = get_value(answer, parent)
+        if isinstance(holder, dict) and (hint := did_you_mean(name, holder)):
+            raise _WrongSetting("next_page", f"the answer has no “{path}”.{hint}")
 
 
 def _check_fields(tool: Tool, items: list[JsonValue]) -> None:

@@ -3,6 +3,7 @@
 import re
 from abc import abstractmethod
 from typing import Annotated, Any, Self
+from urllib.parse import urljoin
 
 from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
@@ -22,6 +23,7 @@ from shared.templates import fill_text, placeholders_in
 from shared.values import Value
 
 _VARIABLE_PREFIX = "env."
+_USUAL_OAUTH_NAMES = {"client_secret": "client_secret_env", "refresh_token": "token_env"}
 _PASSWORD_NAME = re.compile(r"pass|pwd|secret|token|kennwort|(?<![a-z])(?:pw|pin|key)(?![a-z])", re.IGNORECASE)
 
 
@@ -101,6 +103,18 @@ class OAuthSettings(Value):
     audience: _Text | None = None
     client_auth: Annotated[ClientAuth, BeforeValidator(lowercase)] | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _explain_usual_names(cls, settings: Any) -> Any:
+        """Other programs do not keep reading and writing apart, so their names for these settings are tried first."""
+        for name, value in settings.items() if isinstance(settings, dict) else ():
+            if ours := _USUAL_OAUTH_NAMES.get(name.removesuffix("_env")):
+                raise ValueError(f"has no {name}. Name the variable in read_{ours} to read, and in write_{ours} to act")
+            has_placeholder = isinstance(value, str) and any(placeholders_in(value))
+            if name == "client_id_env" or (has_placeholder and not name.endswith("_env")):
+                raise ValueError(f"{name.removesuffix('_env')} is not taken from a variable. Write its value here")
+        return settings
+
     @model_validator(mode="after")
     def _names_a_client(self) -> Self:
         accesses: tuple[Access, ...] = ("read", "write")
@@ -138,6 +152,14 @@ class WebConnection(BaseConnection):
     url: Url
     login: LoginSettings | None = None
     oauth: OAuthSettings | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _login_url_may_be_a_path(cls, settings: Any) -> Any:
+        match settings:
+            case {"url": str(base), "login": {"url": str(path)} as login} if path.startswith("/"):
+                return {**settings, "login": {**login, "url": urljoin(base, path)}}
+        return settings
 
     @model_validator(mode="after")
     def _sign_in_can_work(self) -> Self:

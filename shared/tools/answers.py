@@ -33,9 +33,16 @@ def parse_answer(text: str) -> JsonValue:
     return value
 
 
-def as_record(answer: JsonValue) -> JsonValue:
-    """Return what conditions look at. An answer that is only text has one field, `text`."""
-    return {TEXT_FIELD: answer} if isinstance(answer, str) else answer
+def as_record(answer: JsonValue, paths: list[str]) -> JsonValue:
+    """Return what a condition on these fields looks at. An answer that is only text has one field, `text`.
+
+    `result.state` also means `state`, as it does in a placeholder, unless the answer has its own `result`.
+    """
+    if isinstance(answer, str):
+        return {TEXT_FIELD: answer}
+    if isinstance(answer, dict) and any(path.startswith("result.") for path in paths):
+        return {"result": answer} | answer
+    return answer
 
 
 def can_be_tested(condition: Where, answer: JsonValue) -> bool:
@@ -47,7 +54,9 @@ def reports_error(answer: JsonValue, ok: Where | None) -> bool:
 
     The tool's `ok` decides instead, if the answer has any of its fields. `state is not "refused"` holds without them.
     """
-    if not isinstance(answer, dict) or (ok and any(find_values(answer, path) for path in ok.paths)):
+    if not isinstance(answer, dict) or (
+        ok and any(find_values(as_record(answer, ok.paths), path) for path in ok.paths)
+    ):
         return False
     return answer.get("ok") is False or (isinstance(answer.get("errors"), list) and bool(answer["errors"]))
 

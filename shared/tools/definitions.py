@@ -31,6 +31,10 @@ def _validate_effect(effect: str) -> str:
 def _parse_condition(text: Any) -> Where:
     if not isinstance(text, str):
         raise ValueError("""must be a condition in quotation marks, such as 'state is "live"'""")
+    if name := next(placeholders_in(text), None):
+        raise ValueError(
+            f"cannot use the placeholder ${{{name}}}. Name a field of the answer, as in 'state is \"live\"'"
+        )
     try:
         return parse_where(text)
     except UserError as error:

@@ -77,6 +77,7 @@ def test_a_rejected_call_is_not_proposed_again(gate):
         (clause(arguments=TYPED | {"text": "${env.ROUTING_KEY}"}), r"cannot use \$\{env.ROUTING_KEY\}"),
         (clause(written=("ticket",)), "Type the `then call` clause again"),
         (clause("buy", {"price": 1, "note": "a"}), "forbidden"),
+        (clause(arguments=TYPED | {"ticket": ".."}), "part of the address"),
         (clause(None), "has no tools"),
     ],
 )

@@ -27,7 +27,7 @@ def decide_follow(request: Recheck, follow: FollowStatus, document: Document) ->
 
 def _records_to_test(document: Document, paths: list[str]) -> list[JsonValue]:
     """Return the answer, or its items if the conditions are about their fields."""
-    answer = as_record(parse_answer(document.body.decode(errors="replace")))
+    answer = as_record(parse_answer(document.body.decode(errors="replace")), paths)
     if isinstance(answer, dict) and any(find_values(answer, path) for path in paths):
         return [answer]
     items = get_value(answer, document.layout.items) if document.layout and document.layout.items else answer

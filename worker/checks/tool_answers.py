@@ -50,7 +50,8 @@ def read_answer(document: Document, settings: ListSettings) -> Page:
     """Read one page of an answer that has a success status."""
     answer = _answer_in(document)
     ok = settings.ok
-    if reports_error(answer, ok) or (ok and not (can_be_tested(ok, answer) and ok.holds_for(as_record(answer)))):
+    fails_ok = ok and not (can_be_tested(ok, answer) and ok.holds_for(as_record(answer, ok.paths)))
+    if fails_ok or reports_error(answer, ok):
         return Page(failure=_message_in(answer))
     if _is_json_answer(document):
         return read_json_page(document, answer, settings)

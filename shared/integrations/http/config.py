@@ -12,7 +12,14 @@ from urllib.parse import unquote, urlsplit
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from shared.errors import UserError
-from shared.integrations.http.tools import SECRET_PREFIX, HttpRequest, HttpTool, RequestTemplate, shown_secret
+from shared.integrations.http.tools import (
+    SECRET_PREFIX,
+    HttpRequest,
+    HttpTool,
+    RequestTemplate,
+    shown_secret,
+    unused_fixed_error,
+)
 from shared.interfaces.connection import (
     Access,
     Effect,
@@ -59,6 +66,13 @@ class HttpConnection(ToolConnection, WebConnection):
                     f"oauth sets the Authorization header, so {access}_token_env or another header cannot. "
                     "A refresh token is named in the oauth table"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _fixed_arguments_are_used(self) -> Self:
+        used = {name for tool in self.tools.values() for name in tool.used_names}
+        if unused := self.fixed.keys() - used:
+            raise unused_fixed_error(min(unused), used)
         return self
 
     def check_can_read(self, name: str, spec: Spec) -> None:

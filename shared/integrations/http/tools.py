@@ -12,7 +12,7 @@ from shared.errors import UserError
 from shared.fields import as_text
 from shared.interfaces.connection import HeaderName, validate_env_var
 from shared.templates import Values, fill, fill_table, fill_text, placeholders_in
-from shared.text import shorten, visible_json
+from shared.text import did_you_mean, shorten, visible_json
 from shared.tools.arguments import types_of
 from shared.tools.definitions import OtherTool, Schema, Tool, is_result_placeholder, unknown_placeholder
 from shared.values import Value
@@ -129,7 +129,9 @@ class HttpTool(Tool, RequestTemplate):
         return "GET" if self.access == "read" else "POST"
 
     @model_validator(mode="after")
-    def _get_has_no_body(self) -> Self:
+    def _method_fits_a_read(self) -> Self:
+        if self.access == "read" and self.method not in (None, "GET", "POST"):
+            raise ValueError(f'a {self.method} changes something, and effect = "read" would send it without approval')
         if not self.method and self.access == "read" and (self.body is not None or self.form is not None):
             raise ValueError('a read is a GET, which has no body. Add method = "POST"')
         return self
@@ -137,6 +139,12 @@ class HttpTool(Tool, RequestTemplate):
     @property
     def all_secret_variables(self) -> list[str]:
         return [*self.secret_variables, *(self.undo.secret_variables if isinstance(self.undo, RequestTemplate) else ())]
+
+    @property
+    def used_names(self) -> set[str]:
+        """The placeholders in its request, `result`, `undo` and `follow`."""
+        later = [step.templates for step in (self.undo, self.follow) if step]
+        return set(placeholders_in([self.templates, self.result, *later]))
 
     def check_placeholders(self, arguments: Iterable[str]) -> None:
         known = list(arguments)
@@ -146,8 +154,9 @@ class HttpTool(Tool, RequestTemplate):
         self._check_request("its request", self, [*known, PAGE_PLACEHOLDER] if self.next_page else known)
         if isinstance(self.undo, RequestTemplate):
             self._check_request("undo", self.undo, [*known, *(self.undo_needs or ())])
-        later = [self.result, *(step.templates for step in (self.undo, self.follow) if step)]
-        if unused := set(self.params or ()) - set(placeholders_in([self.templates, *later])):
+        if unused := self.fixed.keys() - self.used_names:
+            raise unused_fixed_error(min(unused), self.used_names)
+        if unused := set(self.params or ()) - self.used_names:
             raise ValueError(f"its request never uses the param {min(unused)}. Put ${{{min(unused)}}} where it belongs")
 
     def _check_request(self, setting: str, request: RequestTemplate, known: list[str]) -> None:
@@ -161,6 +170,11 @@ class HttpTool(Tool, RequestTemplate):
             for name in placeholders_in(document):
                 if name == PAGE_PLACEHOLDER or _is_free_text((self.params or {}).get(name)):
                     raise ValueError(f"${{{name}}} could change the GraphQL query. Pass it in variables")
+
+
+def unused_fixed_error(name: str, used: Iterable[str]) -> ValueError:
+    """A misspelt name in `fixed` would leave the argument open to everybody."""
+    return ValueError(f"fixed has {name}, which no request uses.{did_you_mean(name, used)}".removesuffix("."))
 
 
 def shown_secret(variable: str) -> str:

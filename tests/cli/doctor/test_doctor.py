@@ -83,6 +83,7 @@ def test_read_tools_are_tried_and_a_faulty_one_is_named_by_its_line(doctor, site
         "id": nodes + 'id = "keey"',
         "twice": nodes + 'id = "team"',
         "show": nodes + 'show = ["key", "fields.sumary"]',
+        "paged": nodes + 'next_page = "totl"',
         "refused": 'path = "/refused"',
     }
     text = f'[connections.API]\nkind = "http"\nurl = "{site.url()}"\nusers = "everyone"\nread_token_env = "READ"\n'
@@ -102,6 +103,7 @@ def test_read_tools_are_tried_and_a_faulty_one_is_named_by_its_line(doctor, site
         ("api/id", "keey", "no item has the field “keey”. Did you mean “key”?"),
         ("api/twice", '"team"\n[', "several items have the same team."),
         ("api/show", "sumary", "no item has the field “fields.sumary”. Did you mean “fields.summary”?"),
+        ("api/paged", "totl", "the answer has no “totl”. Did you mean “total”?"),
         ("api/refused", "tools.refused", "the server answered 400 Bad Request: “No such team for …”."),
     ]:
         assert results[name].startswith("FAIL")

@@ -52,6 +52,7 @@ def test_a_failure_mentions_the_owner_and_the_approver(approvals, tracker):
     approvals.wait(seconds=5)
     [reply] = thread_replies(approvals)
     assert "It did not work." in reply
+    assert "Call tracker/deploy" in reply
     assert "@U01 and @U02" in reply
     assert "It did not work." in approvals.bot.command("log 1")
 

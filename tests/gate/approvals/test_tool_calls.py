@@ -47,6 +47,7 @@ def test_an_undo_is_proposed_with_the_id_from_the_answer(approvals, tracker):
     undo = approvals.press("undo")
     assert undo.proposal.action.display_text().startswith(f"DELETE {tracker.site.url('/incidents/P7')}\n")
     assert undo.edit_fields == []
+    assert "Paged as P7" in undo.proposal.reason
     assert len(tracker.writes) == 1
 
     undo = approvals.press()
@@ -70,6 +71,7 @@ def test_without_a_usable_id_it_is_done_but_has_no_undo(approvals, tracker, answ
     card = approvals.press()
     assert card.state == "done"
     assert not card.can_undo
+    assert "There is no Undo, since the answer has no usable ${result.id}." in card.cause
 
 
 @pytest.mark.parametrize(
@@ -86,6 +88,8 @@ def test_without_a_usable_id_it_is_done_but_has_no_undo(approvals, tracker, answ
         ('state is not "refused"', 200, {"state": "open", "errors": ["a warning"]}, "done"),
         ('state is not "refused"', 200, "<h1>Sign in</h1>", "unknown"),
         ('state is not "refused"', 200, {"errors": [{"message": "No such team"}]}, "unknown"),
+        ('result.state is not "refused"', 200, {"state": "refused"}, "not done"),
+        ('result.state is "open"', 200, {"result": {"state": "open"}, "state": "refused"}, "done"),
         ('text is "ok"', 200, "ok", "done"),
     ],
 )

@@ -134,7 +134,15 @@ def test_an_invalid_path_is_a_permanent_error_and_not_a_missing_value(path):
 
 @pytest.mark.parametrize(
     ("written", "number"),
-    [("1.299", "1.299"), ('"1.299"', "1.299"), ('"1.299,00 €"', "1299"), ("0", "0"), ("-5e3", "-5000"), ("[7]", "7")],
+    [
+        ("1.299", "1.299"),
+        ('"1.299"', "1.299"),
+        ('"1.299,00 €"', "1299"),
+        ("0", "0"),
+        ("-5e3", "-5000"),
+        ("[7]", "7"),
+        ('{"result": 7}', "7"),
+    ],
 )
 def test_a_number_is_read_exactly(written, number):
     assert read(f'{{"n": {written}}}', select="n", condition=DROPS).amount.number == Decimal(number)

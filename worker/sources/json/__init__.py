@@ -250,6 +250,8 @@ def _read_amount(value: JsonValue, spec: Spec, history: History) -> Amount:
     subject = f"“{spec.select}”" if spec.select else "the JSON"
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
+    if isinstance(value, dict) and list(value) == ["result"]:  # how an MCP server returns a plain number
+        value = value["result"]
     if value and isinstance(value, dict | list):
         keys = describe_available_keys("", value) if isinstance(value, dict) else ""
         raise SourceError(f'{subject} is not one number. Name the number with select "PATH".{keys}', permanent=True)

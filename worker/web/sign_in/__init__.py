@@ -11,14 +11,17 @@ from typing import Any, Protocol
 
 from shared.database import Database
 from shared.interfaces.sign_in import WebConnection
-from shared.jobs.sign_in_attempts import SignInAttempts
+from shared.jobs.sign_in_attempts import RETRY_GAP, SignInAttempts
 from shared.reading.errors import Deferred, SignInRefusedError, SourceError
 from shared.tools.answers import remove_secrets
 from worker.web.client import Document, FetchRequest, Send, defer_if_late
 from worker.web.sign_in.login import FormLogin
 from worker.web.sign_in.oauth import OAuthSignIn
 
-_RETRY_ADVICE = "So that no account is locked, I try again only when the credential changes or after `/watch check`."
+_RETRY_ADVICE = (
+    "So that no account is locked, I try again only when the credential changes or after `/watch check`, "
+    f"and after two refusals no sooner than {RETRY_GAP.seconds // 60} minutes later."
+)
 _POLL_INTERVAL = 0.2  # seconds, while another worker is signing in
 
 
