@@ -8,7 +8,7 @@ from shared.tools.action import ToolCall
 from shared.tools.connection import ToolConnection
 from shared.tools.definitions import Arguments
 from shared.values import canonical_json
-from shared.watches import CHANGE_PLACEHOLDERS, ITEM_PREFIX, AllowedAction, Spec
+from shared.watches import CHANGE_PLACEHOLDERS, ITEM_PREFIX, WHOLE_ITEM, AllowedAction, Spec
 
 
 def check_tool_clause(connection: BaseConnection, then: AllowedAction) -> None:
@@ -18,7 +18,7 @@ def check_tool_clause(connection: BaseConnection, then: AllowedAction) -> None:
     tool = connection.find_tool(then.connection, then.tool, "write")
     title = f"{then.connection}/{tool}"
     for name in placeholders_in(then.arguments):
-        if name not in CHANGE_PLACEHOLDERS and not name.startswith(ITEM_PREFIX):
+        if name not in (*CHANGE_PLACEHOLDERS, WHOLE_ITEM) and not name.startswith(ITEM_PREFIX):
             raise UserError(f"A sentence cannot use ${{{name}}}.")
     given: Arguments = then.arguments | dict.fromkeys(then.written, "${new}")
     checked = connection.check_arguments(title, tool, given)

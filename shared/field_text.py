@@ -8,6 +8,8 @@ from shared.fields import as_text, get_value, name_of, unwrap
 
 MAX_TITLE_LENGTH = 300
 EMPTY_VALUE = "(empty)"  # in an edit, for a field without a value
+NO_LONGER_MATCHES = "No longer matches: "  # starts the description of an item that is still listed
+_MAX_ONE_LINE_LENGTH = 100
 
 Lines = dict[str, str]  # the text of each field, by its name
 
@@ -41,10 +43,22 @@ def shown_fields(record: JsonValue, show: Iterable[str]) -> Lines:
     return {path: text for path in show if (text := format_value(get_value(record, path)))}
 
 
-def changed_fields(before: JsonValue, after: JsonValue, paths: Iterable[str]) -> str:
-    """Write the new value of each of these fields that differs."""
+def join_fields(title: str, text: str) -> str:
+    """Put a title before the lines of its fields: all on one line if that is short, and otherwise above them."""
+    lines = list(filter(None, (title, *text.split("\n"))))
+    one_line = " · ".join(lines)
+    return one_line if len(one_line) <= _MAX_ONE_LINE_LENGTH else "\n".join(lines)
+
+
+def below_title(title: str, text: str) -> str:
+    """Return the text for `${new}` or `${old}`, which has to say which item it is about."""
+    return "\n".join(filter(None, (title, text)))
+
+
+def changed_fields(before: JsonValue, after: JsonValue, paths: Iterable[str]) -> Lines:
+    """Return the new value of each of these fields that differs."""
     changed = (path for path in paths if get_value(before, path) != get_value(after, path))
-    return format_lines({path: format_value(get_value(after, path)) or EMPTY_VALUE for path in changed})
+    return {path: format_value(get_value(after, path)) or EMPTY_VALUE for path in changed}
 
 
 def describe_shown(record: JsonValue, show: tuple[str, ...]) -> tuple[str, Lines]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
-from shared.field_text import changed_fields, describe_shown, format_lines, shown_fields, shown_for_tool
+from shared.field_text import below_title, changed_fields, describe_shown, format_lines, shown_fields, shown_for_tool
 from shared.fields import as_text, find_values
 from shared.interfaces.action import MAX_ACTION_LENGTH
 from shared.interfaces.reader import OutdatedChange
@@ -98,10 +98,15 @@ def with_fields(spec: Spec, change: Change, item: ListItem, is_part: bool = Fals
     edit, of a comment (which has its own link), and of any other change that `is_part` of the item.
     """
     change = _with_values(spec, change, item)
-    if not spec.show:
-        return change
     side = "old" if change.kind == "gone" else "new"
     text = getattr(change, side)
+    calls_tool = spec.then and spec.then.tool
+    if not spec.show:
+        if not (calls_tool and spec.has_list_clause):
+            return change
+        old, new = (part and below_title(change.title, part) for part in change.uncut or (change.old, change.new))
+        uncut = (old or change.title, new) if side == "old" else (old, new or change.title)
+        return change.model_copy(update={"uncut": uncut})
     lines = format_lines(shown_fields(item.fields, spec.show))
     update: dict[str, object] = {"whole": change.whole or change.new, "uncut": None}
     if is_part or not _is_whole_item(change, item):
@@ -111,9 +116,10 @@ def with_fields(spec: Spec, change: Change, item: ListItem, is_part: bool = Fals
     else:
         title, rest = describe_shown(item.fields, spec.show)
         text = format_lines(rest) or ("removed" if side == "old" else "")
-        update |= {"title": title if lines else change.title, side: text}
+        update |= {"title": title if lines else change.title, side: text, "lists_fields": True}
         update["whole"] = f"{change.title}\n{update['whole']}"
-        if spec.then and spec.then.tool:
+        if calls_tool:
+            update["own_title"] = as_text(item.fields.get("title") or item.fields.get("subject")) or change.title
             sent = shown_for_tool(item.fields, spec.show) or change.title
             update["uncut"] = (sent, "") if side == "old" else ("", sent)
     return change.model_copy(update=update)
@@ -121,7 +127,7 @@ def with_fields(spec: Spec, change: Change, item: ListItem, is_part: bool = Fals
 
 def item_values(record: JsonValue, paths: list[str]) -> dict[str, JsonValue]:
     """Return the value for each `${item.PATH}` that the record has."""
-    found = {path: find_values(record, path) for path in paths}
+    found = {path: find_values(record, path) if path else [_whole_item(record)] for path in paths}
     return {path: _bounded(values if len(values) > 1 else values[0]) for path, values in found.items() if values}
 
 
@@ -137,7 +143,7 @@ def refresh_change(spec: Spec, original: Change, current: Change, item: ListItem
     if spec.show and _is_whole_item(original, item):
         current = with_fields(spec, item.change, item)
     else:
-        current = _with_values(spec, current, item)
+        current = (_with_values if spec.show else with_fields)(spec, current, item)
     is_same = all(getattr(current, name) == getattr(original, name) for name in ("title", "new", "fields"))
     return original if is_same else current
 
@@ -150,6 +156,11 @@ def _with_values(spec: Spec, change: Change, item: ListItem) -> Change:
     return change.model_copy(update={"fields": item_values(item.fields, spec.item_paths)})
 
 
+def _whole_item(record: JsonValue) -> JsonValue:
+    """A plain value in a list is stored as a record whose only field is `value`."""
+    return record["value"] if isinstance(record, dict) and record.keys() == {"value"} else record
+
+
 def _bounded(value: JsonValue) -> JsonValue:
     """Cut a value only to a length at which the action is still refused as too long."""
     text = as_text(value)
@@ -159,7 +170,13 @@ def _bounded(value: JsonValue) -> JsonValue:
 def _removal(spec: Spec, before: ListItem, after: ListItem | None) -> Change:
     """Describe an item that has stopped to count: as it was, and with the fields that differ now."""
     item = after or before
-    gone = with_fields(spec, before.change.model_copy(update={"kind": "gone", "old": before.change.new}), before)
-    changed = changed_fields(before.fields, item.fields, spec.show or item.fields)
-    update = {"old": gone.old or "removed", "new": shorten(changed, 500), "facts": item.change.facts}
+    gone = with_fields(
+        spec, before.change.model_copy(update={"kind": "gone", "old": before.change.new, "new": ""}), before
+    )
+    paths = [*(spec.where.paths if spec.where else ()), *spec.show] if spec.show else item.fields
+    changed = shorten(format_lines(changed_fields(before.fields, item.fields, paths)), 500)
+    update: dict[str, object] = {"old": gone.old or "removed", "new": changed, "facts": item.change.facts}
+    if after:
+        uncut = gone.uncut and (gone.uncut[0], below_title(gone.title, changed))
+        update |= {"still_listed": True, "lists_fields": True, "uncut": uncut}
     return _with_values(spec, gone, item).model_copy(update=update)

@@ -24,6 +24,7 @@ OUTAGE_TESTS = ("down", "not")  # conditions that mean an outage when they are m
 LIST_TESTS = ("added", "removed", "added or removed")
 # The placeholders that a tool's arguments may use in a sentence, besides `${item.PATH}`.
 CHANGE_PLACEHOLDERS = ("old", "new", "title", "link", "source", "watch")
+WHOLE_ITEM = "item"
 ITEM_PREFIX = "item."
 MODEL_WRITTEN_ACTIONS = ("reply", "comment", "update")  # actions whose text a model has to write
 
@@ -273,15 +274,16 @@ class Spec(Value):
 
     @property
     def item_paths(self) -> list[str]:
-        """The PATH of each `${item.PATH}` in the action's arguments."""
+        """The PATH of each `${item.PATH}` in the action's arguments. That of `${item}` is empty."""
         names = placeholders_in(self.then.arguments) if self.then else ()
-        return list(dict.fromkeys(name.removeprefix(ITEM_PREFIX) for name in names if name.startswith(ITEM_PREFIX)))
+        parts = (name.partition(".") for name in names)
+        return list(dict.fromkeys(path for first, _, path in parts if first == WHOLE_ITEM))
 
     @property
     def field_paths(self) -> list[str]:
         """Every field of an item that the sentence names."""
         filtered = self.where.paths if self.where else ()
-        return list(dict.fromkeys([*filtered, *self.show, *self.item_paths, *filter(None, [self.by])]))
+        return list(dict.fromkeys([*filtered, *self.show, *filter(None, [*self.item_paths, self.by])]))
 
     @property
     def tests_items(self) -> bool:
@@ -317,6 +319,11 @@ class Spec(Value):
     def is_numeric(self) -> bool:
         """Whether the condition compares a number, in which case the surrounding text is ignored."""
         return self.condition is not None and self.condition.is_numeric
+
+
+def item_placeholder(path: str) -> str:
+    """Return the name of the placeholder for one of `Spec.item_paths`."""
+    return ITEM_PREFIX + path if path else WHOLE_ITEM
 
 
 def reads_same_part(first: Spec, second: Spec) -> bool:

@@ -77,7 +77,9 @@ def tools_hint(context: CommandContext, sentence: Sentence) -> Json | None:
     if not (name and connection and (listed := tools.describe_tools(name, connection, "write"))):
         return None
     hint = (
-        f"`then call {name}` posts each change to that connection's address. To use one of its tools, write {listed}."
+        f"The watch is set up, but `then call {name}` uses none of that connection's tools. After each approval, "
+        "it posts JSON with `watch`, `source`, `old` and `new` to the connection's address. "
+        f"To use a tool, edit the watch with {listed}."
     )
     return paragraph(*trusted_markup(hint))
 

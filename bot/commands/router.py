@@ -27,6 +27,7 @@ from bot.views.blocks import (
 from shared.errors import UserError
 from shared.text import did_you_mean
 from shared.values import utcnow
+from shared.watches import TOOL_SCHEME
 
 HELP_EXAMPLES = {
     "/watch example.com/news every 1h": "when the page, feed, JSON, PDF or CSV changes",
@@ -54,6 +55,7 @@ HELP_CLAUSES = {
 HELP_COMMANDS = {
     "/watch": "a form for a new watch",
     "/watch list": "your watches and those in your channels",
+    "/watch tools": "the tools that you may watch or call",
     "/watch show 1": "what it reads, and its last checks",
     "/watch why 1": "why it alerted, or stayed silent",
     "/watch check 1": "check it now",
@@ -78,6 +80,7 @@ HANDLERS: dict[str, Callable[[CommandContext], Rendered | None]] = {
     "list": show.handle_list,
     "show": show.handle_show,
     "why": show.handle_why,
+    "tools": show.handle_tools,
     "check": manage.handle_check,
     "edit": edit.handle_edit,
     "give": edit.handle_give,
@@ -182,4 +185,6 @@ def _split_command(text: str) -> tuple[str, str]:
     if re.fullmatch("#?[0-9]{1,9}", name):  # `/watch 7`, and `/watch 7 until 03.02.`
         return "edit" if rest else "show", text.strip()
     name = name.lower().lstrip("-–—").rstrip(".,:!") or name
+    if name in ("tool", "tools"):  # with more words, it starts a sentence, as in `tool: tracker/tickets`
+        name = TOOL_SCHEME if rest else "tools"
     return _ALIASES.get(name, name), rest[0].strip() if rest else ""

@@ -1,4 +1,4 @@
-"""`/watch list | show | why`: the commands that report on watches."""
+"""`/watch list | show | why | tools`: the commands that report on watches, and on what they can use."""
 
 import math
 import re
@@ -11,6 +11,7 @@ from bot import watches
 from bot.commands.context import CommandContext
 from bot.delivery import quiet_hours
 from bot.digests.coverage import unjudged_reason
+from bot.grammar.tools import describe_all_tools
 from bot.revisions import revision_at, visible_history_start
 from bot.slack.workspace import SlackUnavailable
 from bot.views.blocks import (
@@ -38,6 +39,7 @@ from shared.tables.watches import UNJUDGED_OUTCOMES, ChangeRow, CheckRow, Watch,
 from shared.text import shorten
 
 PAGE_SIZE = 25
+MAX_TOOLS_LENGTH = 6000  # characters; further connections are only named
 
 MAX_RECENT_ROWS = 5
 MAX_CHARTED_CHANGES = 12
@@ -74,6 +76,19 @@ def handle_list(context: CommandContext) -> Rendered:
         rich_text(None if is_worker_alive(db, context.now) else line(NO_WORKER_TEXT), *lines),
         footnote(f"`/watch show {shown[0].id}` shows the details.{more}"),
     )
+
+
+def handle_tools(context: CommandContext) -> Rendered:
+    connections = context.spec_context().tool_connections()
+    if not connections:
+        return render_text("No connection with tools is available to you. The operator lists tools in watchgate.toml.")
+    lines = []
+    space_left = MAX_TOOLS_LENGTH
+    for name, connection in connections.items():
+        tools = describe_all_tools(name, connection)
+        space_left -= len(tools)
+        lines.append(labelled_line(name, *trusted_markup(tools if space_left >= 0 else f"see `/watch tool:{name}`")))
+    return render(rich_text(*lines))
 
 
 def handle_show(context: CommandContext) -> Rendered:

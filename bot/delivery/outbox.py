@@ -19,6 +19,7 @@ from sqlmodel import Session, select
 from bot import revisions, watches
 from bot.delivery import quiet_hours, threads
 from bot.delivery.attempts import finish_or_postpone
+from bot.delivery.threads import AlertPart
 from bot.slack.sender import OutgoingMessage, SlackSender
 from bot.tasks.delivery import build_task_message
 from bot.views.alerts import render_alert, split_thread_pages
@@ -94,8 +95,12 @@ def _compose_message(
         return partial(queue.finish_row, row=row)
     mandates = [] if isinstance(message, ChannelSettingNotice) else [mandate]
     if isinstance(message, Alert):
+        parts: list[AlertPart] = [(row.thread, message)] if row.thread else threads.split_alert(db, mandate, message)
+        (thread, message), *replies = parts
+        if thread and not message.continued:
+            placement = threads.Placement(thread=thread, broadcast=True)
         content, rest = render_alert(mandate, message)
-        after_posting = partial(_after_alert, row, mandate, message, rest)
+        after_posting = partial(_after_alert, row, mandate, message, rest, replies)
     elif isinstance(message, BulkConfirmation):
         content, mandates = _compose_summary(db, gate, row, mandate, message, now)
     else:
@@ -169,12 +174,20 @@ def _thread_row(row: Outbox, number: int, message: str, thread: str, now: dateti
 
 
 def _after_alert(
-    row: Outbox, mandate: Mandate, alert: Alert, rest: Alert | None, session: Session, thread: str, now: datetime
+    row: Outbox,
+    mandate: Mandate,
+    alert: Alert,
+    rest: Alert | None,
+    replies: list[AlertPart],
+    session: Session,
+    thread: str,
+    now: datetime,
 ) -> None:
-    """Queue the part of an alert that did not fit in its first message, and remember the thread of its items."""
-    pages = split_thread_pages(rest) if rest else []
-    texts = (page.model_dump_json(exclude={"changes": {"__all__": {"facts", "noise"}}}) for page in pages)
-    insert_new(session, *(_thread_row(row, number, text, thread, now) for number, text in enumerate(texts)))
+    """Queue what did not fit in an alert and what belongs in other threads, and remember the thread of its items."""
+    pages = [(None, page) for page in split_thread_pages(rest)] if rest else []
+    for number, (other_thread, part) in enumerate([*pages, *replies]):
+        text = part.model_dump_json(exclude={"changes": {"__all__": {"facts", "noise"}}})
+        insert_new(session, _thread_row(row, number, text, other_thread or thread, now))
     threads.remember_items(session, mandate, alert, thread, row.created_at)
 
 

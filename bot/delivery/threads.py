@@ -1,9 +1,10 @@
 """Decide in which thread a watch's message belongs.
 
-Most messages find it by their topic. An alert can list many items, so for `when added` the thread of each item is
-stored until the item goes.
+Most messages find it by their topic. An alert can list many items, so for `when added` and for `where` alone the
+thread of each item is stored until the item goes.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -17,7 +18,11 @@ from shared.registry import is_polled
 from shared.tables.queues import Outbox
 from shared.tables.watches import ItemThread
 from shared.values import hash_of
-from shared.watches import OUTAGE_TESTS
+from shared.watches import OUTAGE_TESTS, Spec
+
+MAX_THREADS_PER_ALERT = 5  # each reply is also shown in the channel
+
+AlertPart = tuple[str | None, Alert]  # with the thread that it belongs in
 
 
 @dataclass(frozen=True)
@@ -59,12 +64,13 @@ def place_message(db: Database, mandate: Mandate, message: OutboxMessage) -> Pla
 
 
 def remember_items(session: Session, mandate: Mandate, alert: Alert, thread: str, at: datetime) -> None:
-    """Store the thread of each item that an alert reported as added, in place of that of an earlier alert."""
-    if mandate.spec.test != "added" or alert.continued:
+    """Store the thread of each item that an alert reported. An item that was edited keeps its earlier thread."""
+    if not (mandate.spec.test == "added" or _has_only_where(mandate.spec)) or alert.continued:
         return
-    keys = list({_item_key(mandate, change.item) for change in alert.changes if change.item})
-    forget_items(session, mandate.id, keys)
-    insert_new(session, *(ItemThread(watch_id=mandate.id, key=key, thread=thread, at=at) for key in keys))
+    kinds = {_item_key(mandate, change.item): change.kind for change in alert.changes if change.item}
+    forget_items(session, mandate.id, [key for key, kind in kinds.items() if kind != "edited"])
+    listed = (key for key, kind in kinds.items() if kind != "gone")
+    insert_new(session, *(ItemThread(watch_id=mandate.id, key=key, thread=thread, at=at) for key in listed))
 
 
 def forget_items(session: Session, watch: int, keys: list[str]) -> None:
@@ -73,7 +79,40 @@ def forget_items(session: Session, watch: int, keys: list[str]) -> None:
 
 
 def split_by_thread(db: Database, mandate: Mandate, gone: ItemsGone) -> ItemReplies:
-    ids = {_item_key(mandate, id_): id_ for id_ in gone.items}
+    rows = _load_item_threads(db, mandate, gone.items)
+    by_alert: dict[tuple[datetime, str], dict[str, str]] = {}
+    for id_, row in rows.items():
+        by_alert.setdefault((row.at, row.thread), {})[id_] = gone.items[id_]
+    replies = {thread: ItemsGone(items=items, since=since, at=gone.at) for (since, thread), items in by_alert.items()}
+    return ItemReplies(replies, [row.key for row in rows.values()])
+
+
+def split_alert(db: Database, mandate: Mandate, alert: Alert) -> list[AlertPart]:
+    """Under `where` alone, move each removal to the thread that reported its item. The part without one comes first."""
+    removed = [change.item for change in alert.changes if change.kind == "gone"]
+    if not (removed and _has_only_where(mandate.spec)) or alert.omitted:
+        return [(None, alert)]
+    threads = {id_: row.thread for id_, row in _load_item_threads(db, mandate, removed).items()}
+    if len(set(threads.values())) > MAX_THREADS_PER_ALERT:
+        return [(None, alert)]
+    indexes: dict[str | None, list[int]] = {None: []}
+    for index, change in enumerate(alert.changes):
+        indexes.setdefault(threads.get(change.item), []).append(index)
+    return [(thread, _part_of(alert, part)) for thread, part in indexes.items() if part]
+
+
+def _part_of(alert: Alert, indexes: list[int]) -> Alert:
+    judged = [alert.judged[index] for index in indexes] if alert.judged else []
+    return alert.model_copy(update={"changes": [alert.changes[index] for index in indexes], "judged": judged})
+
+
+def _has_only_where(spec: Spec) -> bool:
+    return spec.where is not None and spec.condition is None and not spec.new_only
+
+
+def _load_item_threads(db: Database, mandate: Mandate, items: Iterable[str]) -> dict[str, ItemThread]:
+    """Return the stored thread of each of these items that has one, in their order."""
+    ids = {_item_key(mandate, id_): id_ for id_ in items}
     of_watch = select(ItemThread).where(ItemThread.watch_id == mandate.id)
     with db.read() as session:
         rows = {
@@ -81,12 +120,7 @@ def split_by_thread(db: Database, mandate: Mandate, gone: ItemsGone) -> ItemRepl
             for chunk in chunked(ids)
             for row in session.exec(of_watch.where(col(ItemThread.key).in_(chunk)))
         }
-    by_alert: dict[tuple[datetime, str], dict[str, str]] = {}
-    for key, id_ in ids.items():
-        if row := rows.get(key):
-            by_alert.setdefault((row.at, row.thread), {})[id_] = gone.items[id_]
-    replies = {thread: ItemsGone(items=items, since=since, at=gone.at) for (since, thread), items in by_alert.items()}
-    return ItemReplies(replies, list(rows))
+    return {id_: rows[key] for key, id_ in ids.items() if key in rows}
 
 
 def _item_key(mandate: Mandate, item: str) -> str:

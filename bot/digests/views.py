@@ -312,8 +312,8 @@ def _render_change(change: Change, show_title: bool, changes_in_row: int) -> lis
     url = change.link if len(change.link or "") < 2000 // changes_in_row else None
     max_length = 140 if change.link or changes_in_row > 1 else 400  # a change with a link only needs to be skimmed
     title = _single_line(change.title, 200)
-    old = _single_line(change.old, max_length)
-    new = _single_line(change.new, max_length)
+    line_break = " · " if change.lists_fields else " "
+    old, new = (_single_line(text.replace("\n", line_break), max_length) for text in (change.old, change.new))
     heading: Inline = None
     if show_title:
         heading = link(url, title or "Link") if url else bold(title)
@@ -322,8 +322,9 @@ def _render_change(change: Change, show_title: bool, changes_in_row: int) -> lis
         text = [new, ", as before" if new else None]
     separator = None
     if heading and (old or new):
-        separator = ": " if len(title + old + new) < 100 else "\n"
-    return [heading, separator, *text, " (gone)" if change.kind == "gone" else None]
+        separator = (" · " if change.lists_fields else ": ") if len(title + old + new) < 100 else "\n"
+    removal = " (no longer matches)" if change.still_listed else " (gone)"
+    return [heading, separator, *text, removal if change.kind == "gone" else None]
 
 
 def _single_line(text: str, limit: int) -> str:

@@ -3,7 +3,7 @@
 from shared.config import Config
 from shared.errors import UserError
 from shared.registry import WEB_CONNECTION_KIND, is_polled
-from shared.watches import ITEM_PREFIX, LIST_TESTS, Spec
+from shared.watches import LIST_TESTS, Spec, item_placeholder
 
 
 def check_clauses_fit(spec: Spec, config: Config) -> None:
@@ -41,7 +41,7 @@ def _check_list_condition(spec: Spec) -> None:
 
 def _clause_about_items(spec: Spec) -> str | None:
     if spec.item_paths:
-        return f"${{{ITEM_PREFIX}{spec.item_paths[0]}}}"
+        return f"${{{item_placeholder(spec.item_paths[0])}}}"
     if spec.where:
         return "where"
     return "show" if spec.show else None

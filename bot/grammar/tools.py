@@ -16,7 +16,7 @@ from shared.tools.arguments import find_name, is_required, types_of
 from shared.tools.connection import ToolConnection
 from shared.tools.definitions import Schema, is_result_placeholder
 from shared.tools.sources import ToolSource, parse_tool_source
-from shared.watches import CHANGE_PLACEHOLDERS, ITEM_PREFIX, TOOL_SCHEME, AllowedAction
+from shared.watches import CHANGE_PLACEHOLDERS, ITEM_PREFIX, TOOL_SCHEME, WHOLE_ITEM, AllowedAction, item_placeholder
 
 MAX_LISTING_LENGTH = 1_500  # characters
 
@@ -89,7 +89,7 @@ def _resolve(typed: ToolSource, access: Access, connections: Connections) -> Too
         raise _unknown_connection_error(typed, connections)
     connection = connections[name]
     if not typed.tool:
-        raise UserError(f"Name one of the tools of “{name}”. {_describe_all_tools(name, connection)}")
+        raise UserError(f"Name one of the tools of “{name}”. {describe_all_tools(name, connection)}")
     tool = connection.find_tool(name, typed.tool, access)
     title = f"{name}/{tool}"
     params = connection.open_params(tool) or {}
@@ -120,7 +120,7 @@ def _check_form(argument: str, schema: Schema, value: JsonValue) -> None:
         raise UserError(f"{argument} is not a text, so its placeholder must stand alone, as in `${{new}}`.")
 
 
-def _describe_all_tools(name: str, connection: ToolConnection) -> str:
+def describe_all_tools(name: str, connection: ToolConnection) -> str:
     reads, writes = (describe_tools(name, connection, access) for access in ("read", "write"))
     return " ".join(filter(None, (reads and f"To watch: {reads}.", writes and f"To propose: {writes}.")))
 
@@ -144,7 +144,7 @@ def _unknown_connection_error(typed: ToolSource, connections: Connections) -> Us
 def _resolve_placeholder(typed: str) -> str:
     """Return the placeholder's name in its own letter case, or raise UserError."""
     name = typed.lower()
-    if name in CHANGE_PLACEHOLDERS:
+    if name in (*CHANGE_PLACEHOLDERS, WHOLE_ITEM):
         return name
     if field := re.fullmatch(r"item(?:\.|(?=\[))(.+)", typed, re.IGNORECASE):
         return ITEM_PREFIX + field[1]
@@ -154,7 +154,7 @@ def _resolve_placeholder(typed: str) -> str:
         advice = "There is no result before the call is made. Only the tool's own settings can use it."
     else:
         path = typed.partition(".")[2]
-        choices = [*CHANGE_PLACEHOLDERS, f"{ITEM_PREFIX}{path.lower()}"] if path else CHANGE_PLACEHOLDERS
-        known = ", ".join(f"`${{{name}}}`" for name in CHANGE_PLACEHOLDERS)
+        choices = [*CHANGE_PLACEHOLDERS, item_placeholder(path.lower())]
+        known = ", ".join(f"`${{{name}}}`" for name in (*CHANGE_PLACEHOLDERS, WHOLE_ITEM))
         advice = f"{did_you_mean(typed, choices)} It can use {known}, and a field of the item as `${{item.PATH}}`."
     raise UserError(f"A sentence cannot use `${{{shorten(typed, 80)}}}`. {advice.strip()}")

@@ -22,7 +22,7 @@ def render_alert(mandate: Mandate, alert: Alert) -> tuple[Rendered, Alert | None
     shown = len(excerpts)
     quotes: list[Json | None] = []
     for index, change in enumerate(excerpts):
-        quotes.append(change_quote(change.old, change.new, change.link, change.title))
+        quotes.append(change_quote(change.old, change.new, change.link, change.title, change.lists_fields))
         quotes += map(verdict_quote, alert.judged[index : index + 1])
     remaining = alert.changes[shown:]
     more_note = None
@@ -101,7 +101,9 @@ def _headline(mandate: Mandate, alert: Alert) -> list[Inline]:
         return [f" {'meets' if sure else 'may meet'} its rule: “{rule}”"]
     if mandate.spec.tests_items or (mandate.spec.has_list_clause and not condition and _are_all_gone(alert)):
         removed = total if mandate.spec.test == "removed" else sum(change.kind == "gone" for change in alert.changes)
-        counts = {"added": total - removed, "removed": removed}
+        listed = sum(change.still_listed for change in alert.changes)
+        no_match = "no longer matches" if listed == 1 else "no longer match"
+        counts = {"added": total - removed, "removed": removed - listed, no_match: listed}
         return [": " + ", ".join(f"{pluralise(count, 'item')} {verb}" for verb, count in counts.items() if count)]
     if condition is None:
         only_new_items = all(change.kind == "appeared" and change.item for change in alert.changes)

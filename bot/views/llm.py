@@ -20,7 +20,7 @@ from bot.views.blocks import (
     styled,
     user_mention,
 )
-from bot.views.watches import change_quote, watch_title
+from bot.views.watches import quote_change, watch_title
 from shared.jobs.llm import TrialDifference, TrialResult
 from shared.jobs.outbox import AlertVerdict, UnjudgedNotice
 from shared.protocol.mandates import Mandate
@@ -60,10 +60,7 @@ def render_unjudged(mandate: Mandate, notice: UnjudgedNotice) -> Rendered:
         next_step = f"Changes are kept, and judging resumes on {resumes_at}. See `/watch cost`."
     else:
         next_step = "Changes are kept, and I keep trying."
-    quotes = [
-        change_quote(shorten(change.old, 400), shorten(change.new, 400), change.link, shorten(change.title, 200))
-        for change in notice.changes
-    ]
+    quotes = [quote_change(change, 400) for change in notice.changes]
     return render(
         rich_text(line("⏳ ", user_mention(mandate.owner), ", ", *watch_title(mandate), waiting), *quotes),
         footnote(next_step),
@@ -138,7 +135,7 @@ def _difference_block(difference: TrialDifference, zone: str) -> Json | None:
     when = f", {format_time(difference.at, zone)}" if difference.at else ""
     return rich_text(
         line(bold("Would be reported" if difference.tell else "Would no longer be reported"), when),
-        change_quote(shorten(change.old, 200), shorten(change.new, 200), change.link, shorten(change.title, 200)),
+        quote_change(change, 200),
         quote(styled(shorten(reveal_invisible(difference.reason), 300), "italic")),
     )
 

@@ -7,6 +7,7 @@ from bot.condition_state import condition_met_since
 from bot.grammar.writer import format_source, format_value
 from bot.views.blocks import Inline, Json, bold, channel_mention, code, format_time, line, link, mention, quote, styled
 from shared.protocol.mandates import Mandate
+from shared.reading.changes import Change
 from shared.reading.ignore_rules import describe_ignore_rule
 from shared.registry import integration_of
 from shared.schedules import CalendarSchedule
@@ -55,7 +56,7 @@ def spec_summary(mandate: Mandate) -> list[Inline]:
     if test:
         parts.append(test)
     elif not spec.runs_tasks:
-        parts.append("any change")
+        parts.append(_describe_default_condition(spec))
     if spec.then:
         connection = f" {_call_title(spec.then)}" if spec.then.action == "call" else ""
         parts.append(f"then {spec.then.action}{connection}")
@@ -88,7 +89,9 @@ def spec_lines(mandate: Mandate) -> list[Json | None]:
         lines.append(labelled_line("Shows", shorten(reveal_invisible(", ".join(spec.show)), 600)))
 
     if spec.condition or not (spec.rule or spec.runs_tasks):
-        lines.append(labelled_line("Condition", shorten(str(spec.condition or "any change"), 1000)))
+        lines.append(
+            labelled_line("Condition", shorten(str(spec.condition or _describe_default_condition(spec)), 1000))
+        )
     if spec.rule:
         lines.append(labelled_line("Judged by the model", f"if “{spec.rule}”"))
     lines.append(labelled_line("Then", *_describe_action(mandate)))
@@ -111,7 +114,15 @@ def labelled_line(name: str, *parts: Inline) -> Json | None:
     return line(bold(f"{name}: "), *parts)
 
 
-def change_quote(old: str, new: str, url: str | None = None, heading: str = "") -> Json | None:
+def quote_change(change: Change, length: int, with_link: bool = True) -> Json | None:
+    """Quote a change, with each of its texts shortened to `length`."""
+    old, new, title = shorten(change.old, length), shorten(change.new, length), shorten(change.title, min(length, 300))
+    return change_quote(old, new, change.link if with_link else None, title, change.lists_fields)
+
+
+def change_quote(
+    old: str, new: str, url: str | None = None, heading: str = "", lists_fields: bool = False
+) -> Json | None:
     """Render a change as a quotation, so that a source cannot pass its words off as ours."""
     arrow = None
     if old and new:
@@ -120,7 +131,10 @@ def change_quote(old: str, new: str, url: str | None = None, heading: str = "") 
     after_heading = None
     if heading and text:
         needs_own_line = url or ": " in heading or len(heading + old + new) > 90
-        after_heading = "\n" if needs_own_line else ": "
+        if lists_fields:
+            after_heading = "\n" if needs_own_line or "\n" in old + new else " · "
+        else:
+            after_heading = "\n" if needs_own_line else ": "
     return quote(bold(heading), after_heading, *text, "\n" if url and (text or heading) else None, link(url))
 
 
@@ -141,6 +155,10 @@ def watch_status(watch: Watch | None, unjudged: int, zone: str, held: bool = Fal
     else:
         state = "✅ active" if watch.checks else "not checked yet"
     return " · ".join(filter(None, (state, waiting, _HELD_TEXT if held else "")))
+
+
+def _describe_default_condition(spec: Spec) -> str:
+    return "new only" if spec.new_only else "any change"
 
 
 def _contract_lines(contract: Contract) -> list[Json | None]:

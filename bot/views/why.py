@@ -25,7 +25,7 @@ from bot.views.blocks import (
     user_mention,
 )
 from bot.views.cards import card_status
-from bot.views.watches import NO_WORKER_TEXT, change_quote, spec_lines, watch_status, watch_title
+from bot.views.watches import NO_WORKER_TEXT, quote_change, spec_lines, watch_status, watch_title
 from shared.jobs.outbox import RECOVERY_KINDS
 from shared.protocol.mandates import Mandate
 from shared.protocol.proposals import Card
@@ -173,7 +173,7 @@ def _change_lines(report: WhyReport) -> list[Json | None]:
         reason = row.verdict and _clean_untrusted(row.verdict.reason)
         lines += [
             line(f"{report.local_time(row.at)} · {_describe_outcome(report, row)}."),
-            change_quote(shorten(change.old, 200), shorten(change.new, 200), None, shorten(change.title, 200)),
+            quote_change(change, 200, with_link=False),
             quote(bold("The model: "), styled(reason, "italic")) if reason else None,
         ]
     return lines
@@ -194,7 +194,7 @@ def _ignored_lines(report: WhyReport) -> list[Json | None]:
         change = row.change
         lines += [
             line(f"{report.local_time(row.at)} · not reported: {_why_hidden(change)}."),
-            change_quote(shorten(change.old, 200), shorten(change.new, 200), None, shorten(change.title, 200)),
+            quote_change(change, 200, with_link=False),
         ]
     return lines
 

@@ -43,6 +43,10 @@ class Change(Value):
     is_recovery: bool = Field(
         False, exclude_if=lambda value: not value
     )  # it tells a digest that an earlier one is over
+    # The next three are for the items of a list.
+    lists_fields: bool = Field(False, exclude_if=lambda value: not value)  # `old` and `new` have a line for each field
+    still_listed: bool = Field(False, exclude_if=lambda value: not value)  # it is "gone" because it no longer matches
+    own_title: str = Field("", exclude_if=lambda value: not value)  # for `${title}`, in place of `title`
     # Neither of the next two is stored.
     # For a call, which must send full values: the `old` and `new` of which this change shows only an excerpt.
     uncut: tuple[str, str] | None = Field(None, exclude=True)

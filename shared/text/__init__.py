@@ -50,7 +50,10 @@ def pluralise(number: int, noun: str) -> str:
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that suggests the closest choice, to append to an error. Empty if no choice is close."""
-    close = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=0.7)
+    choices = list(choices)
+    close = difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0.7)
+    # In a short word, two swapped letters already fall below the cutoff.
+    close = close or [choice for choice in choices if len(word) <= 4 and sorted(choice) == sorted(word.lower())]
     return f" Did you mean “{close[0]}”?" if close else ""
 
 

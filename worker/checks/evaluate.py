@@ -20,6 +20,7 @@ from shared.watches import TEXT_TESTS, Spec
 from worker.checks import conditions, lists
 from worker.checks.amounts import evaluate_amount
 from worker.checks.lists.item_fields import with_object_fields
+from worker.checks.lists.suggestions import suggest_list_clauses
 from worker.checks.paging.formats import has_next_page
 from worker.checks.polls import evaluate_poll
 from worker.checks.result import CheckResult
@@ -34,6 +35,8 @@ from worker.sources.versions import READER_VERSION
 from worker.web.client import Document, SourceUnreachableError, describe_response, error_for_status
 
 LoadItems = Callable[[], list[Item]]
+
+_TEXT_FIELDS = ("title", "own_title", "old", "new", "link", "noise")  # of a `Change`
 
 
 def evaluate_check(
@@ -169,7 +172,7 @@ def _redact_result(result: CheckResult, urls: tuple[str, ...]) -> CheckResult:
 
 
 def _redact_change(change: Change, urls: tuple[str, ...]) -> Change:
-    texts = {name: text for name in ("title", "old", "new", "link", "noise") if (text := getattr(change, name))}
+    texts = {name: text for name in _TEXT_FIELDS if (text := getattr(change, name))}
     masked = {name: mask_secrets_of(text, *urls) for name, text in texts.items()}
     uncut = change.uncut and _redact_pair(change.uncut, urls)
     fields = _redact_fields(change.fields, urls)
@@ -258,7 +261,8 @@ def _compare_document(
     layout = lists.layout_key(spec, document)
     after = (cursor or Cursor()).replace(kind=source.name, layout=layout, **validators)
     must_be_list = spec.has_list_clause or bool(after.listing) or bool(layout and not spec.select)
-    if must_be_list or ((layout or spec.item_paths) and not (cursor and cursor.kind)):
+    may_be_list = layout or spec.item_paths or lists.is_list_from_tool(spec, source, document)
+    if must_be_list or (may_be_list and not (cursor and cursor.kind)):
         try:
             return lists.evaluate_list(
                 spec, source, document, cursor, after, load_items() if cursor else [], history, now
@@ -266,7 +270,12 @@ def _compare_document(
         except NoListError:
             if must_be_list:
                 raise
-    result = _compare_whole(spec, source, document, cursor, after, load_items, history, now)
+    try:
+        result = _compare_whole(spec, source, document, cursor, after, load_items, history, now)
+    except SourceMissingError as missing:
+        if cursor is None and (advice := suggest_list_clauses(spec, source, document)):
+            missing.args = (advice,)
+        raise
     return with_object_fields(result, spec, source, document, cursor) if spec.item_paths else result
 
 

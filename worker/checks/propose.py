@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from shared.actions import Action
 from shared.config import Config
 from shared.errors import UserError
+from shared.field_text import NO_LONGER_MATCHES, join_fields
 from shared.interfaces.action import MAX_ACTION_LENGTH, ChangeReport, DirectAction
 from shared.protocol.proposals import WHOLE_SOURCE_SUBJECT, Draft, Evidence, ProposalBasis, Withdrawal, evidence_rows
 from shared.reading.amounts import find_amounts
@@ -18,7 +19,7 @@ from shared.reading.matching import has_any_phrase, mask_numbers
 from shared.registry import direct_action_type, is_polled, load_reader
 from shared.tables.watches import ChangeRow, Watch
 from shared.templates import placeholders_in
-from shared.text import shorten
+from shared.text import join_words, shorten
 from shared.tools.action import ToolCall
 from shared.values import hash_of
 from shared.watches import MODEL_WRITTEN_ACTIONS, Spec
@@ -155,9 +156,19 @@ def _requests_for_items(watch: Watch, result: CheckResult, basis: ProposalBasis)
 
 
 def _describe_outdating(change: Change, *, with_title: bool) -> str:
+    if change.still_listed:
+        return describe_removed_item(change)
     text = change.old if change.kind == "gone" else change.new
-    text = _with_title(change.title, text) if with_title else text or change.title
+    text = _titled(change, text) if with_title else text or change.title
     return f"Gone: {text}" if change.kind == "gone" else text
+
+
+def describe_removed_item(change: Change) -> str:
+    """Describe, on one line, an item that is gone as it was, and one that no longer matches as it is now."""
+    if change.still_listed:
+        return NO_LONGER_MATCHES + _titled(change, change.new).replace("\n", " · ")
+    text = _titled(change, change.new or change.old)
+    return text.replace("\n", " · ") if change.lists_fields else text
 
 
 def build_item_update(watch: Watch, key: str, subject: str, item: Change, basis: ProposalBasis) -> Draft:
@@ -249,7 +260,7 @@ def build_judged_drafts(watch: Watch, rows: Sequence[ChangeRow]) -> list[Draft]:
                 mandate=watch.id,
                 subject=item_subject(first.change) if card_per_item else WHOLE_SOURCE_SUBJECT,
                 action=_unless_too_long(spec, with_server_types(action, watch), changes),
-                reason=shorten(f"The model says: {first.verdict.reason}", 500),
+                reason=_with_notes(f"The model says: {first.verdict.reason}", spec, changes),
                 evidence=_build_evidence(spec, changes),
                 basis=_basis_with_item(basis, changes) if card_per_item else basis,
                 continues=not card_per_item,
@@ -269,10 +280,19 @@ def build_draft(watch: Watch, key: str, subject: str, changes: list[Change], bas
         mandate=watch.id,
         subject=subject,
         action=_unless_too_long(spec, with_server_types(_build_action(spec, watch.id, changes), watch), changes),
-        reason=shorten(reason, 500),
+        reason=_with_notes(reason, spec, changes),
         evidence=_build_evidence(spec, changes),
         basis=basis,
     )
+
+
+def _with_notes(reason: str, spec: Spec, changes: list[Change]) -> str:
+    """Add to a card's reason what its evidence and its arguments do not show."""
+    notes = " The item no longer matches." if all(change.still_listed for change in changes) else ""
+    if missing := [path for path in spec.item_paths if path and not any(path in change.fields for change in changes)]:
+        names = shorten(join_words([f"“{path}”" for path in missing], "or"), 150)
+        notes += f" The item has no field {names}, so nothing was filled in for it."
+    return shorten(reason, 500 - len(notes)) + notes
 
 
 def _build_evidence(spec: Spec, changes: list[Change]) -> Evidence:
@@ -283,8 +303,8 @@ def _build_evidence(spec: Spec, changes: list[Change]) -> Evidence:
 
 
 def _old_and_new_text(changes: list[Change]) -> tuple[str, str]:
-    old = "\n".join(_with_title(change.title, change.old) for change in changes if change.old)
-    return old, "\n".join(_with_title(change.title, change.new) for change in changes if change.new or not change.old)
+    old = "\n".join(_titled(change, change.old) for change in changes if change.old)
+    return old, "\n".join(_titled(change, change.new) for change in changes if change.new or not change.old)
 
 
 def _evidence_link(spec: Spec, changes: list[Change]) -> str | None:
@@ -292,6 +312,10 @@ def _evidence_link(spec: Spec, changes: list[Change]) -> str | None:
         with suppress(ValidationError):
             return Evidence(link=changes[0].link).link or spec.link
     return spec.link
+
+
+def _titled(change: Change, text: str) -> str:
+    return join_fields(change.title, text) if change.lists_fields else _with_title(change.title, text)
 
 
 def _with_title(title: str, text: str) -> str:

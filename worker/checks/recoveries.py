@@ -11,7 +11,7 @@ from shared.protocol.proposals import WHOLE_SOURCE_SUBJECT, Draft, Recovery, Wit
 from shared.reading.changes import Change
 from shared.text import shorten
 from shared.watches import OUTAGE_TESTS, Spec
-from worker.checks.propose import outdated_subject
+from worker.checks.propose import describe_removed_item, outdated_subject
 from worker.checks.result import CheckResult
 
 MAX_ITEM_LENGTH = 200
@@ -63,4 +63,4 @@ def _gone_items(spec: Spec, result: CheckResult) -> list[Change]:
 
 
 def _describe_item(change: Change) -> str:
-    return shorten(": ".join(filter(None, (change.title, change.new or change.old))), MAX_ITEM_LENGTH)
+    return shorten(describe_removed_item(change), MAX_ITEM_LENGTH)

@@ -13,7 +13,7 @@ from shared.templates import fill_table, sole_placeholder
 from shared.tools.action import ToolCall
 from shared.tools.arguments import convert_value, find_name
 from shared.tools.connection import ToolConnection
-from shared.watches import ITEM_PREFIX, AllowedAction, Spec
+from shared.watches import AllowedAction, Spec, item_placeholder
 
 
 def build_tool_call(
@@ -32,7 +32,7 @@ def build_tool_call(
     }
     if link:
         values["link"] = link
-    fields = {ITEM_PREFIX + path: value for change in changes for path, value in change.fields.items()}
+    fields = {item_placeholder(path): value for change in changes for path, value in change.fields.items()}
     values |= {name: value for name, value in fields.items() if value is not None}
     # Only the gate knows what null means for an argument. Within a list or an object, it is left out.
     nulls = dict.fromkeys(name for name, template in then.arguments.items() if sole_placeholder(template) in fields)
@@ -75,10 +75,13 @@ def tool_instructions(then: AllowedAction, connection: object) -> str:
 
 def _title_of(change: Change) -> str:
     """An item that is gone and has nothing but its title carries that as its old text, which alerts strike through."""
-    return change.title or (change.old if change.kind == "gone" and change.item else "")
+    return change.own_title or change.title or (change.old if change.kind == "gone" and change.item else "")
 
 
 def _join_sides(changes: list[Change], side: str) -> str:
     """Return the old or the new text. Several changes get a line each, with their titles."""
     texts = [(change.title, text) for change in changes if (text := getattr(change, side))]
-    return "\n".join(f"{title}: {text}" if title and len(changes) > 1 else text for title, text in texts)
+    return "\n".join(
+        f"{title}: {text}" if title and len(changes) > 1 and text.partition("\n")[0] != title else text
+        for title, text in texts
+    )

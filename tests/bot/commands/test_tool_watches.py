@@ -60,7 +60,9 @@ def test_without_a_model_the_missing_arguments_are_named(team):
 
 
 def test_calling_a_connection_points_to_its_tools(team):
-    assert "then call tracker/page(text, level, team)" in team.command(f"{team.checker.url} then call tracker")
+    hint = team.command(f"{team.checker.url} then call tracker")
+    assert hint.startswith("The watch is set up")
+    assert "then call tracker/page(text, level, team)" in hint
     assert "then call tracker/page(text, level, team)" in team.command("edit 1 then call tracker every 5m")
 
 
@@ -86,3 +88,23 @@ def test_a_translation_may_use_only_the_tools_that_were_typed():
     sentence = parse_typed("tool:tracker/tickets(project=OPS) then call pager/page")
     assert _names_only_typed_targets(sentence, "pager/page me about OPS in tracker/tickets")
     assert not _names_only_typed_targets(sentence, "pager/ack me about OPS in tracker/tickets")
+
+
+@pytest.mark.parametrize("typed", ["tools", "tool", "tool:", "Tools"])
+def test_tools_are_listed_for_those_who_may_use_them(team, typed):
+    listing = team.command(typed)
+    assert "tool:tracker/tickets(project)" in listing
+    assert "then call tracker/page(text, level, team)" in listing
+    assert "tracker" not in team.command(typed, user=APPROVER)
+
+
+def test_a_bare_list_of_objects_is_read_as_items(team):
+    team.command("tool:tracker/tickets(project=OPS) new only")
+    assert "2 items:\nOPS-1 · level: High" in visible_text(team.run())
+    assert "new only" in team.command("list")
+    assert "any change" not in team.command("list") + team.command("show 1")
+    team.checker.site.serve(
+        "/tickets/OPS", '[{"key": "OPS-3", "age": 1}]', headers={"Content-Type": "application/json"}
+    )
+    team.wait(hours=2)
+    assert "OPS-3 · age: 1" in visible_text(team.run())

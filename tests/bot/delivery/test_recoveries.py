@@ -64,14 +64,50 @@ def test_an_item_of_a_fetched_list_goes_under_the_alert_of_each_firing(bot):
     [first] = read(bot, alerts_json(old="firing", disk="firing", cpu="firing"))
     [gone] = read(bot, alerts_json(disk="resolved", cpu="firing"))
     assert is_quiet_reply(gone, first)
-    assert "This item is gone after 2 hours" in visible_text(gone)
-    assert "disk: state: resolved" in visible_text(gone)
+    assert "This item no longer matches after 2 hours" in visible_text(gone)
+    assert "disk · state: resolved" in visible_text(gone)
     [second] = read(bot, alerts_json(disk="firing", cpu="firing"))
     assert "thread_ts" not in second
     cpu, disk = sorted(read(bot, alerts_json()), key=lambda message: message["thread_ts"])
     assert is_quiet_reply(cpu, first)
-    assert "after 6 hours" in visible_text(cpu)
+    assert "This item is gone after 6 hours" in visible_text(cpu)
     assert is_quiet_reply(disk, second)
+
+
+def test_a_recovery_tells_items_that_are_gone_from_those_that_no_longer_match(bot):
+    watch(bot, 'where state is "firing" when added', alerts_json())
+    read(bot, alerts_json(disk="firing", cpu="firing"))
+    text = visible_text(read(bot, alerts_json(disk="ok")))
+    assert "These 2 items are gone or no longer match" in text
+    assert "No longer matches: disk · state: ok" in text
+    assert "No longer matches: cpu" not in text
+
+
+def test_under_where_alone_a_removal_is_in_its_items_thread_and_in_the_channel(bot):
+    watch(bot, 'where state is "failed"', alerts_json(old="failed"))
+    [first] = read(bot, alerts_json(old="failed", a="failed"))
+    assert "a · state: failed" in visible_text(first)
+    [second] = read(bot, alerts_json(old="failed", a="failed", b="failed", c="failed"))
+    rest, a, b = read(bot, alerts_json(a="ok", c="failed", d="failed"))
+    assert "thread_ts" not in rest
+    assert "d · state: failed" in visible_text(rest)
+    assert "old · state: failed" in visible_text(rest)
+    assert (a["thread_ts"], a["subtype"]) == (first["ts"], "thread_broadcast")
+    assert "1 item no longer matches" in visible_text(a)
+    assert "a · state: failed → state: ok" in visible_text(a)
+    assert (b["thread_ts"], b["subtype"]) == (second["ts"], "thread_broadcast")
+    assert "1 item removed" in visible_text(b)
+    [c] = read(bot, alerts_json(c="ok", d="failed"))
+    assert (c["thread_ts"], c["subtype"]) == (second["ts"], "thread_broadcast")
+
+
+def test_removals_from_many_threads_stay_in_one_alert(bot):
+    watch(bot, 'where state is "failed"', alerts_json())
+    for count in range(1, 7):
+        read(bot, alerts_json(**dict.fromkeys("abcdef"[:count], "failed")))
+    [alert] = read(bot, alerts_json())
+    assert "thread_ts" not in alert
+    assert "6 items removed" in visible_text(alert)
 
 
 def test_the_end_of_an_outage_is_also_shown_in_the_channel(bot):
@@ -179,5 +215,5 @@ def test_a_digest_lists_the_recovery_after_the_change(bot, condition, words):
 def test_a_digest_lists_the_going_only_of_items_that_it_was_given(bot):
     both = alerts_json(earlier="firing", disk="firing")
     digest = digest_after(bot, 'where state is "firing" when added', alerts_json(earlier="firing"), both, alerts_json())
-    assert "disk: state: firing (gone)" in digest
+    assert "disk · state: firing (gone)" in digest
     assert "earlier" not in digest

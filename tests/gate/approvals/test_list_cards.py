@@ -84,7 +84,7 @@ def test_a_payment_is_replaced_only_if_a_value_that_it_uses_changes(approvals, t
     assert approvals.states() == ["replaced", "pending"]
     approvals.checker.serve(tickets(ticket(1, price=12, views=3)))
     assert approvals.press().state == "done"
-    assert [request.json for request in tracker.writes] == [{"price": 12, "note": "OPS-1 Ticket 1"}]
+    assert [request.json for request in tracker.writes] == [{"price": 12, "note": "Ticket 1"}]
 
 
 @pytest.mark.parametrize("clause", ["when added", "new only"])
@@ -120,8 +120,48 @@ def test_new_has_all_the_shown_fields(approvals, tracker):
     approvals.watch('show "key", "title" when added then call tracker/page(ticket="${title}", text="${new}")', "[]")
     approvals.check(tickets(ticket(1)))
     [card] = approvals.cards()
-    assert card.proposal.action.arguments == {"ticket": "OPS-1", "text": "key: OPS-1\ntitle: Ticket 1", "level": 2}
+    assert card.proposal.action.arguments == {"ticket": "Ticket 1", "text": "key: OPS-1\ntitle: Ticket 1", "level": 2}
     assert "High" not in approvals.posted_cards()[0]
+
+
+def job(state, **fields):
+    return {"name": "a", "state": state} | fields
+
+
+@pytest.mark.parametrize(
+    ("clauses", "text", "before", "after", "sent"),
+    [
+        ("when added", "${new}", [], [job("failed")], "a\nstate: failed"),
+        ("when removed", "${old}", [job("failed")], [], "a\nstate: failed"),
+        (
+            "where state is failed when removed",
+            "${old}/${new}",
+            [job("failed")],
+            [job("ok")],
+            "a\nstate: failed/a\nstate: ok",
+        ),
+        ("where name is a", "${new}", [job("ok")], [job("failed")], "a\nstate: failed"),
+        ("when added show name", "${title}", [], [job("ok", summary="Long")], "a"),
+        ("when added show key, summary", "${title}", [], [{"key": "A-1", "fields": {"summary": "Fire"}}], "Fire"),
+        ("when added", "${item}", [], ["web"], "web"),
+        ("when added", "${item}", [], [job("ok")], '{"name": "a", "state": "ok"}'),
+        ("when errors > 5", "At ${ITEM}", {"errors": 1}, {"errors": 9}, 'At {"errors": 9}'),
+    ],
+)
+def test_placeholders_identify_the_item(approvals, tracker, clauses, text, before, after, sent):
+    approvals.watch(f'{clauses} then call tracker/page(ticket="OPS-1", text="{text}")', json.dumps(before))
+    approvals.check(json.dumps(after))
+    assert approvals.cards()[0].proposal.action.arguments["text"] == sent
+
+
+def test_a_card_says_that_its_item_lacks_a_field_or_no_longer_matches(approvals, tracker):
+    approvals.watch('where state is failed when added then call tracker/page(ticket="T", text="x${item.nope}")', "[]")
+    approvals.check(tickets(job("failed", tries=1)))
+    [card] = approvals.cards()
+    assert "The item has no field “nope”" in card.proposal.reason
+    assert card.proposal.evidence.new == "a · state: failed · tries: 1"
+    approvals.check(tickets(job("ok", tries=2)))
+    assert "“No longer matches: a · state: ok · tries: 2”" in approvals.cards()[0].cause
 
 
 def test_a_value_that_is_too_long_is_refused_and_not_cut(approvals, tracker):

@@ -123,7 +123,7 @@ def test_an_issue_is_added_by_a_label_and_its_going_is_told_in_the_thread_each_t
     issue.close()
     [gone] = github.check()
     assert gone["thread_ts"] == first["ts"]
-    assert "gone after 4 hours" in visible_text(gone)
+    assert "no longer matches after 4 hours" in visible_text(gone)
     assert "state: closed" in visible_text(gone)
     issue.reopen()
     [second] = github.check()
@@ -142,7 +142,7 @@ def test_items_that_go_together_get_one_reply_for_each_alert(github, repo):
     for issue in (*many[:33], late):
         issue.close()
     replies = {message["thread_ts"]: visible_text(message) for message in github.check()}
-    assert "These 33 items are gone after 4 hours" in replies.pop(first["ts"])
+    assert "These 33 items no longer match after 4 hours" in replies.pop(first["ts"])
     assert "Late" in replies.pop(second["ts"])
     assert replies == {}
     many[-1].delete()
@@ -188,7 +188,7 @@ def test_when_removed_reports_closed_deleted_and_transferred_issues_but_none_tha
     repo.open("Brief").close()
     repo.open("New")
     told = github.told()
-    assert "3 items removed" in told
+    assert "2 items removed, 1 item no longer matches" in told
     assert all(title in told for title in ("Closed", "Deleted", "Moved"))
     assert github.told() == ""
 
@@ -262,7 +262,7 @@ def test_a_card_gets_the_items_fields_and_its_going_is_told_under_it(github, rep
     issue.close()
     [gone] = github.check()
     assert gone["thread_ts"] == card["ts"]
-    assert "gone after 4 hours" in visible_text(gone)
+    assert "no longer matches after 4 hours" in visible_text(gone)
 
 
 def test_the_recheck_stops_a_card_whose_issue_has_left_and_replaces_one_whose_field_has_changed(github, repo):
@@ -349,7 +349,7 @@ def test_mail_is_picked_by_its_fields(mail, account, where):
         make_email("Hello.", "Order 8", '"boss@big.example" <jane@small.example>'),
     )
     told = mail.told()
-    assert "boss@big.example: subject: Order 7" in told
+    assert "boss@big.example · subject: Order 7" in told
     assert "Order 8" not in told
     assert "refund, please" not in told
 

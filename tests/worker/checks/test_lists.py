@@ -517,3 +517,28 @@ def test_a_date_is_not_compared_with_a_duration():
 def test_items_that_show_the_same_text_each_reach_the_model():
     watch = ListWatch('when added show "level"', [], arguments={"a": "${new}"})
     assert len(expand_excerpts(watch.check([ticket(1), ticket(2)]))) == 2
+
+
+def test_swapped_letters_in_a_short_name_get_a_suggestion():
+    assert "Did you mean “key”?" in failure("when added", [ticket(1)], arguments={"a": "${item.kye}"})
+
+
+@pytest.mark.parametrize("body", [[ticket(1, age=2)], {"data": [ticket(1, age=2)]}])
+@pytest.mark.parametrize(
+    ("typed", "suggested"),
+    [
+        ('when level is "High"', 'where level is "High" when added'),
+        ('when level is not "Low" or "None"', 'where level is not "Low" and level is not "None" when added'),
+        ("when age > 1.5", "where age > 1.5 when added"),
+        ('select "level"', 'show "level"'),
+    ],
+)
+def test_a_condition_on_a_field_of_the_items_gets_a_sentence_that_works(body, typed, suggested):
+    assert f"`/watch https://api.example/list {suggested}`" in failure(typed, body)
+    assert ListWatch(suggested, body).result.reading.startswith("1 item")
+
+
+def test_a_condition_on_the_number_of_items_gets_advice():
+    assert "cannot count the items" in failure("when count > 3", {"data": [ticket(1)]}, layout=ListLayout("data"))
+    assert "cannot count" not in failure("when count > 3", {"cuont": 1})
+    assert "The keys there are" in failure("when price > 3", {"data": [ticket(1)]})

@@ -3,8 +3,10 @@
 Each source says what its records are. `identity` pairs them with the stored `records`, and `compare` finds the changes.
 `view` says which records count and how they read, with `display` and `ignoring`. `values` tests conditions on the list
 as a whole, `item_fields` fills `${item.…}`, and `missing_fields` notices fields that are mistyped or renamed.
+`suggestions` helps with a sentence that needs list clauses and has none.
 """
 
+import re
 from dataclasses import replace
 from datetime import datetime
 
@@ -25,11 +27,14 @@ from worker.checks.result import CheckResult
 from worker.checks.state import Cursor, ListState
 from worker.sources import source_by_name
 from worker.sources.base import History, Source
+from worker.sources.json import JsonSource
 from worker.sources.records import Listing
 from worker.web.client import Document
 
 NEW_LAYOUT_REASON = "The settings of its tool now name another list or id, so it took a new baseline."
 MAX_CONFIRMED_ITEMS = 5
+
+_LIST_OF_OBJECTS = re.compile(rb"\s*\[\s*[{\]]")  # or an empty one
 
 
 def layout_key(spec: Spec, document: Document) -> str:
@@ -42,6 +47,12 @@ def layout_key(spec: Spec, document: Document) -> str:
     if spec.compares_value and not (spec.has_list_clause or spec.item_paths or is_about_items):
         return ""
     return hash_of([None if spec.select else layout.items, None if spec.by else list(layout.id)])[:12]
+
+
+def is_list_from_tool(spec: Spec, source: Source, document: Document) -> bool:
+    """Return whether a tool's whole answer is a list of objects, which are its items even without `items`."""
+    is_about_items = spec.reads_tool and not (spec.select or spec.compares_value)
+    return is_about_items and isinstance(source, JsonSource) and bool(_LIST_OF_OBJECTS.match(document.body))
 
 
 def evaluate_list(

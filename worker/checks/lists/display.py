@@ -36,6 +36,13 @@ def name_fields(record: JsonValue) -> Lines:
     return dict(islice(texts, 1))
 
 
+def own_title(record: JsonValue, show: tuple[str, ...]) -> str:
+    """Return a record's `title`, or else a field such as `summary` or `name` that `show` does not leave out."""
+    shown = {fold_name(path.rpartition(".")[2]) for path in show}
+    names = tuple(name for name in _NAMES if name == "title" or name in shown or not show)
+    return "".join(_first_text(_by_folded_name(record), names).values())
+
+
 def summary_fields(record: JsonValue, name: Lines, required: list[str], limit: int) -> Lines:
     """Return the first fields that say something about a record besides its name, and the `required` ones."""
     names = set(name.values())

@@ -9,6 +9,7 @@ from shared.field_text import (
     EMPTY_VALUE,
     MAX_TITLE_LENGTH,
     Lines,
+    below_title,
     changed_fields,
     describe_shown,
     flatten,
@@ -109,17 +110,22 @@ class ListView:
             new=format_lines(self._shorten_summary(lines)),
             link=self._link_of(record),
             item=record.id,
+            lists_fields=bool(self._show) or not self.has_text_records,
             whole=self.searched_text(record) if self._spec.test == "contains" else "",
         )
         if (then := self._spec.then) is None:
             return change
+        fields = self.fields_of(record)
         sent = format_lines(lines)  # an action gets whole values
-        if then.tool:  # and `${new}` is never empty, and has every field that `show` names
-            sent = shown_for_tool(self.fields_of(record), self._show) or sent or title
-        fields = item_values(self.fields_of(record), self._item_paths)
-        used = _hash_used_values(then, fields, {"title": change.title, "new": sent, "link": change.link or ""})
+        own_title = ""
+        if then.tool:
+            sent = shown_for_tool(fields, self._show) or below_title(title, sent)
+            own_title = shorten(display.own_title(fields, self._show), MAX_TITLE_LENGTH)
+        values = item_values(fields, self._item_paths)
+        texts = {"title": own_title or change.title, "new": sent, "link": change.link or ""}
+        facts = {USED_VALUES_FACT: _hash_used_values(then, values, texts)}
         uncut = ("", sent) if sent != change.new else None
-        return change.model_copy(update={"fields": fields, "uncut": uncut, "facts": {USED_VALUES_FACT: used}})
+        return change.model_copy(update={"fields": values, "uncut": uncut, "facts": facts, "own_title": own_title})
 
     def _shorten_summary(self, lines: Lines) -> Lines:
         if self._show or self.has_text_records or self._spec.needs_model:
@@ -129,17 +135,28 @@ class ListView:
     def gone(self, record: Record, current: Record | None) -> Change:
         """`current` is given if the item is still listed, but no longer matches."""
         change = self.appeared(record)
+        if current:
+            return self._no_longer_matching(change, record, current)
         texts = {"title": change.title, "old": change.new} if change.new else {"title": "", "old": change.title}
-        fields = item_values(self.fields_of(current), self._item_paths) if current else change.fields
         uncut = change.uncut and (change.uncut[1], "")
-        tested = self._spec.where.paths if self._spec.where and self._spec.test == "added" else []
-        if current and (
-            reason := changed_fields(self.fields_of(record), self.fields_of(current), tested)
-        ):  # for its recovery
-            texts |= {"title": change.title, "new": shorten(reason, MAX_SUMMARY_VALUE_LENGTH)}
-        return change.model_copy(
-            update={"kind": "gone", "new": "", "fields": fields, "uncut": uncut, "whole": ""} | texts
-        )
+        return change.model_copy(update={"kind": "gone", "new": "", "uncut": uncut, "whole": ""} | texts)
+
+    def _no_longer_matching(self, earlier: Change, old: Record, new: Record) -> Change:
+        """Show the old and the new value of the fields that `where` tests, and then the item as it is now."""
+        current = self.appeared(new)
+        before, after = self.fields_of(old), self.fields_of(new)
+        tested = self._spec.where.paths if self._spec.where else []
+        update: dict[str, object] = {"kind": "gone", "still_listed": True, "whole": ""}
+        if changed := changed_fields(before, after, tested):
+            others = {name: text for name, text in self._describe(new)[1].items() if text not in changed.values()}
+            update["old"] = format_lines(self._shorten_summary(changed_fields(after, before, tested)))
+            update["new"] = format_lines(self._shorten_summary(changed | others))
+            update["lists_fields"] = True
+        else:
+            update["old"] = earlier.new or earlier.title
+        if self._spec.then:
+            update["uncut"] = tuple(change.uncut[1] if change.uncut else change.new for change in (earlier, current))
+        return current.model_copy(update=update)
 
     def edited(self, old: Record, new: Record, clock: Clock | None) -> Change | None:
         """Return the edit of the shown fields, or else of the others. If it is all ignored, `ignored_by` is set."""
@@ -191,6 +208,8 @@ class ListView:
             title = shorten(" ".join(display.name_fields(new.fields).values()), MAX_TITLE_LENGTH)
         if not self.has_text_records and display.name_fields(new.fields).keys() == values.keys():  # the edit says it
             title = ""
+        if self._spec.then and self._spec.then.tool:
+            uncut = below_title(title, uncut[0]), below_title(title, uncut[1])
         is_suggestible = len(told) == 1 and len(after) > 1 and not self.has_text_records
         change = change.model_copy(
             update={"kind": "edited", "title": title, "old": texts[0], "new": texts[1]}

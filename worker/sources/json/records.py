@@ -25,7 +25,7 @@ _KEY_FIELD = "key"  # in an object that is keyed by id, each item's key
 _ARRAY = "array"
 _KEYED = "objects keyed by id"
 _PAIRS = "keys and values"
-_OBJECT = "one object"
+ONE_OBJECT = "one object"
 _NOT_YET_KNOWN = ListPlace(shape="empty")  # the list has been empty at every check
 
 _MAX_DEPTH = 6
@@ -57,7 +57,7 @@ def read_json_records(document: Document, spec: Spec, known: ListPlace | None) -
         raise
     shape = place.shape if place else None
     found_fields = count_fields(records, wanted)
-    if shape in (_OBJECT, _PAIRS):
+    if shape in (ONE_OBJECT, _PAIRS):
         if wanted and not found_fields:  # with its fields, a health report may well say "error"
             _raise_if_failed(failure_message(root))
             if known == _NOT_YET_KNOWN:
@@ -72,7 +72,7 @@ def read_json_records(document: Document, spec: Spec, known: ListPlace | None) -
         records,
         place or _NOT_YET_KNOWN,
         id_fields=(_KEY_FIELD,) if shape in (_KEYED, _PAIRS) else (),
-        likely_ids=((),) if shape == _OBJECT else (),  # it stays the same item, unless it has an id
+        likely_ids=((),) if shape == ONE_OBJECT else (),  # it stays the same item, unless it has an id
         value_field=value_field,
         empty_lists=_empty_lists_in(value) if place and place.path and not is_known else (),
     )
@@ -164,7 +164,7 @@ def _find_place(
 def _as_one_object(spec: Spec, document: Document) -> ListPlace:
     if not (spec.has_list_clause or (document.layout and not spec.select)):
         raise NoListError("the JSON is one object.")
-    return ListPlace(shape=_OBJECT)
+    return ListPlace(shape=ONE_OBJECT)
 
 
 def _records_at(value: PlainValue, place: ListPlace) -> list[PlainValue]:
@@ -176,7 +176,7 @@ def _records_at(value: PlainValue, place: ListPlace) -> list[PlainValue]:
                 return []
             raise SourceError(f"the JSON no longer has the list {subject}.")
         value = value[key]
-    if place.shape == _OBJECT and isinstance(value, dict):
+    if place.shape == ONE_OBJECT and isinstance(value, dict):
         return [value]
     if value is None or (value == [] and place.shape == _KEYED):  # PHP writes an empty object as []
         return []
