@@ -126,7 +126,9 @@ def _undo(tx: Transaction, row: ProposalRow, press: ButtonPress) -> ProposalRow:
         raise UserError("This cannot be undone, or an undo has been proposed already.")
     original = row.record
     mandate = tx.mandate(row.mandate)
-    result = f" {row.cause}" if isinstance(original.action, ToolCall) else ""  # it names what the tool created
+    result = (
+        f" Its result was: “{row.cause}”" if isinstance(original.action, ToolCall) else ""
+    )  # it names what the tool created
     reason = shorten(f"To undo proposal {row.id}.{result}", 500)
     undo = proposals.create_proposal(
         tx,
