@@ -220,6 +220,7 @@ class CheckWorker:
                     f"{watch.expired_leases} attempts in a row were interrupted; the worker's log may say why."
                 )
             cursor = cursor_for_fetch(watch)
+            self._fetcher.check_owner(watch.owner, watch.spec)
             response = self._fetcher.fetch(watch.id, watch.spec_to_read, cursor, started)
             if cursor is None or _has_pending_edit(watch):
                 watch.server_params = None

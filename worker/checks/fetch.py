@@ -167,6 +167,16 @@ class Fetcher:
             started[key] = self._web.run(reading)
         return started[key]
 
+    def check_owner(self, owner: str, spec: Spec) -> None:
+        """Raise SourceError if the operator has since removed the watch's owner from its connection's `users`."""
+        connection = self._config.connections.get(spec.using or "")
+        if connection and connection.users != "everyone" and owner not in connection.users:
+            raise SourceError(
+                f"its owner may no longer use the connection “{spec.using}”. Someone who may use it can take the "
+                "watch over with `/watch give`, or the operator can add the owner to its `users`.",
+                permanent=True,
+            )
+
     def fetch_params(self, then: AllowedAction | None) -> Future[dict[str, Schema]] | None:
         """If `then` calls a tool that is listed without params, start asking its server for them.
 

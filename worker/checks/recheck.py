@@ -142,6 +142,7 @@ class Rechecker:
     def _fetch_and_decide(self, request: Recheck, watch: Watch, stored: Cursor) -> RecheckDecision:
         # Make the request unconditional, since some servers always return 304.
         cursor = stored.replace(etag=None, last_modified=None, body="")
+        self._fetcher.check_owner(watch.owner, watch.spec)
         try:
             response = _wait_for_result(self._fetcher.fetch(watch.id, watch.spec, cursor, {}))
         except SourceError as failure:
