@@ -68,7 +68,9 @@ def check_press(tx: Transaction, press: ButtonPress) -> ProposalRow:
 def _why_cannot_approve(tx: Transaction, row: ProposalRow, person: str) -> str:
     name = row.record.action.connection
     connection = tx.config.connections.get(name)
-    if connection and connection.approvers != "owner" and person in connection.approvers:
+    if connection is None:
+        return f"Nobody can approve this, since the connection “{name}” is no longer in watchgate.toml."
+    if connection.approvers != "owner" and person in connection.approvers:
         return "You cannot approve your own proposal, or one whose watch or payload you wrote."
     return f"You cannot approve this, since you are not an approver of the connection “{name}”."
 

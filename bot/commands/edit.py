@@ -57,6 +57,7 @@ def handle_edit(context: CommandContext) -> Rendered:
         owner = context.services.workspace.fetch_profile(old.owner).person
         if owner.kind == "deactivated":
             raise UserError(f"The owner of #{old.id} has left. Take it over first, with `/watch give {old.id} to me`.")
+        tools.reject_bare_argument(words, old.spec)
         sentence = parse_edit(words, context.now, old.spec.zone, user=context.command.user)
         if context.command.pressed and (rules := sentence.clauses.get("ignore")):
             # A button's rule is always exact, but buttons posted by the first release do not say `exactly`.

@@ -18,6 +18,7 @@ from bot.views.blocks import (
     render_text,
     rich_text,
     trusted_markup,
+    with_code,
 )
 from bot.views.watches import watch_title, watch_titles
 from shared.errors import UserError
@@ -157,7 +158,7 @@ def _check_result_lines(mandate: Mandate, watch: Watch, check: CheckRow | None, 
     if check is None:
         return [line(*watch_title(mandate), " was stopped before it could be checked.")]
     if check.outcome == "failed":
-        return [line("⚠️ I could not check ", *watch_title(mandate), f": {shorten(check.detail, 400)}")]
+        return [line("⚠️ I could not check ", *watch_title(mandate), ": ", *with_code(shorten(check.detail, 400)))]
     outcome = {"baseline": "was checked for the first time", "changed": "has changed"}.get(
         check.outcome, "is unchanged"
     )

@@ -101,6 +101,8 @@ def _read_filter(reader: TokenReader, builder: SentenceBuilder) -> None:
 
 def _read_hosts(reader: TokenReader, builder: SentenceBuilder) -> None:
     """Read the web hosts that the tasks of a Notion queue may read."""
+    if reader.peek(TOOL):
+        raise UserError("A task cannot read a tool. A watch can.")
     hosts = [_read_host(reader)]
     while host := reader.attempt(_read_host, "(?:(?:, and|and|or|,|&) )?"):
         hosts.append(host)

@@ -45,6 +45,7 @@ _CLAUSE_EXAMPLES = {
 # Hints for words where a spelling suggestion would not help.
 _SPECIAL_HINTS = {
     "pick": "To run a Notion board's rows as tasks, write `then run`, as in `tagged bot then run`.",
+    "fires": "To hear of each alert that fires, write `when added`.",
     "ping": "I can only ping the people you name, not an item's owner. Write `ping me` or `ping @someone`.",
 }
 _COMPARISON_WORDS = {"below", "above", "contains", "gone"}

@@ -16,7 +16,15 @@ from shared.tools.arguments import find_name, is_required, types_of
 from shared.tools.connection import ToolConnection
 from shared.tools.definitions import Schema, is_result_placeholder
 from shared.tools.sources import ToolSource, parse_tool_source
-from shared.watches import CHANGE_PLACEHOLDERS, ITEM_PREFIX, TOOL_SCHEME, WHOLE_ITEM, AllowedAction, item_placeholder
+from shared.watches import (
+    CHANGE_PLACEHOLDERS,
+    ITEM_PREFIX,
+    TOOL_SCHEME,
+    WHOLE_ITEM,
+    AllowedAction,
+    Spec,
+    item_placeholder,
+)
 
 MAX_LISTING_LENGTH = 1_500  # characters
 
@@ -24,6 +32,10 @@ Connections = Mapping[str, ToolConnection]
 
 _LEADING_TITLE = re.compile(r"\s*`?(?=([\w-]+?)(?: ?/ ?|__)[\w.-]++(?![#/]))")  # acme/app#12 is an issue
 _OPEN_PLACEHOLDER = re.compile(rf"\$\{{(?:{'|'.join(CHANGE_PLACEHOLDERS)}|item)\b")
+_OTHER_PLACEHOLDER = re.compile(
+    rf"\{{\{{ *({'|'.join(CHANGE_PLACEHOLDERS)}|item(?:\.[\w.]+)?) *\}}\}}|(?:\$|(?<!\$)\{{)(item(?:\.\w+)+)"
+)
+_LEADING_ARGUMENT = re.compile(r"\s*\(?\s*([\w-]+)=(?![=\s])")
 
 
 def add_tool_scheme(text: str, connections: Connections) -> str:
@@ -32,6 +44,19 @@ def add_tool_scheme(text: str, connections: Connections) -> str:
     if match and match[1].lower() != "localhost" and find_name(match[1], connections):
         return f"{match[0]}{TOOL_SCHEME}{text[match.end() :]}"
     return text
+
+
+def reject_bare_argument(edit: str, spec: Spec) -> None:
+    """Refuse an edit such as `project=WEB` of a watch with a tool, which would be read as a condition."""
+    tools = [spec.source.partition("(")[0]] if spec.reads_tool else []
+    if spec.then and spec.then.tool:
+        tools.append(f"then call {spec.then.connection}/{spec.then.tool}")
+    if tools and (match := _LEADING_ARGUMENT.match(edit)):
+        examples = join_words([f"`{tool}(…)`" for tool in tools], "or")
+        raise UserError(
+            f"To change the argument `{shorten(match[1], 80)}`, write the tool with all its arguments: {examples}. "
+            "For a condition, write `where` or `when` first."
+        )
 
 
 def resolve_source(source: str, connections: Connections) -> ToolSource:
@@ -116,6 +141,9 @@ def _check_form(argument: str, schema: Schema, value: JsonValue) -> None:
     rest = fill_text(value, {})
     if _OPEN_PLACEHOLDER.search(rest):
         raise UserError(f"{argument} has a placeholder that is not closed. Add the `}}`.")
+    if other := _OTHER_PLACEHOLDER.search(rest):
+        name = shorten(other[1] or other[2], 80)
+        raise UserError(f"{argument} has a placeholder that would be sent as it is. Write `${{{name}}}`.")
     if rest != value and is_plain and "string" not in types and rest.strip("0123456789.+- "):
         raise UserError(f"{argument} is not a text, so its placeholder must stand alone, as in `${{new}}`.")
 

@@ -66,6 +66,12 @@ def with_links(text: str) -> list[Inline]:
     return [link(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
+def with_code(text: str) -> list[Inline]:
+    """Show what is between backticks as code. It cannot link or mention, so the text may quote a source."""
+    parts = re.split(r"`([^`\n]+)`", text)
+    return [code(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
 def user_mention(id_: str) -> Json:
     return {"type": "user", "user_id": id_}
 

@@ -19,6 +19,7 @@ from bot.views.blocks import (
     paragraph,
     quote,
     rich_text,
+    with_code,
 )
 from bot.views.cards import permalink, proposal_summary
 from bot.views.watches import NO_WORKER_TEXT, spec_summary, watch_name, watch_status, watch_title
@@ -111,7 +112,7 @@ def _rank(listed: ListedWatch, now: datetime) -> int:
 
 def _refusal_line(mandate: Mandate, cause: str) -> Json | None:
     source = link(mandate.spec.link, shorten(reveal_invisible(watch_name(mandate.spec)), 100))
-    return line("⚠️ I did not set up a watch on ", source, f": {shorten(reveal_invisible(cause), 400)}")
+    return line("⚠️ I did not set up a watch on ", source, ": ", *with_code(shorten(reveal_invisible(cause), 400)))
 
 
 def _section(name: str, rows: list[list[Json | None]], limit: int, empty_text: str, command: str) -> list[Json | None]:

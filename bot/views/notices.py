@@ -24,6 +24,7 @@ from bot.views.blocks import (
     trusted_markup,
     user_mention,
     user_mentions,
+    with_code,
 )
 from bot.views.cards import describe_follow
 from bot.views.llm import render_unjudged
@@ -64,9 +65,9 @@ def render_confirmation(mandate: Mandate, confirmation: Confirmation) -> Rendere
     """Confirm a new or edited watch: how it was understood, and what its first check read."""
     spec = mandate.spec
     if confirmation.failure:
-        failure = shorten(reveal_invisible(confirmation.failure), 600)
+        failure = _explanation(confirmation.failure)
         promise = () if confirmation.sign_in_refused else (" I will keep trying.",)
-        reading_lines = [labelled_line("⚠️ Could not check yet", failure, *promise)]
+        reading_lines = [labelled_line("⚠️ Could not check yet", *failure, *promise)]
     else:
         reading_lines = [line(bold("Now reads:")), quote(shorten(confirmation.reading, 600))]
     watching = "✏️ Now watching " if confirmation.edited else "👀 Watching "
@@ -107,7 +108,7 @@ def render_new_watches(mandates: list[Mandate], first_checks: dict[int, CheckRow
     return render(
         rich_text(
             line(f"👀 Watching {pluralise(len(mandates), 'source')} for ", user_mention(mandates[0].owner), "."),
-            *spec_lines(mandates[0]),
+            *spec_lines(mandates[0], with_source=False),
         ),
         rich_text(
             *(
@@ -223,7 +224,7 @@ def render_notice(mandate: Mandate, notice: Notice) -> Rendered:
             return render_confirmation(mandate, notice)
         case WatchFailing():
             return render(
-                paragraph("⚠️ I cannot check ", *watch, f": {_clean_untrusted(notice.cause)}"),
+                paragraph("⚠️ I cannot check ", *watch, ": ", *_explanation(notice.cause)),
                 footnote(
                     f"Failing since {format_time(notice.since, zone)}. I will keep trying, and say when it works again."
                 ),
@@ -257,11 +258,11 @@ def render_notice(mandate: Mandate, notice: Notice) -> Rendered:
         case ConnectionNotice():
             paused = f"⚠️ The watches that use the connection “{mandate.spec.using}” are paused: "
             return render(
-                paragraph(paused + _clean_untrusted(notice.cause)),
+                paragraph(paused, *_explanation(notice.cause)),
                 footnote("Tell the operator. Once it is fixed, they resume by themselves and report what they missed."),
             )
         case TextNotice():
-            return render(paragraph("ℹ️ ", *watch, f": {_clean_untrusted(notice.text)}"))
+            return render(paragraph("ℹ️ ", *watch, ": ", *_explanation(notice.text)))
         case IdleQuestion():
             explanation = "? Nobody has touched it for 90 days. It keeps running unless you end it."
             return render(
@@ -282,7 +283,8 @@ def render_notice(mandate: Mandate, notice: Notice) -> Rendered:
                     user_mention(mandate.owner),
                     ", I did not set up a watch on ",
                     source,
-                    f": {_clean_untrusted(notice.reason)}",
+                    ": ",
+                    *_explanation(notice.reason),
                 ),
                 footnote("Send it again once that is fixed. `/watch help` has examples."),
             )
@@ -316,7 +318,16 @@ def render_gate_notice(mandate: Mandate, notice: GateNotice) -> Rendered:
         case "reminder":
             parts = ["⏳ ", *people, ", this card of ", *watch, " is still waiting for a decision."]
         case "not done":
-            parts = ["❌ ", *people, ", an approved action of ", *watch, " was ", bold("not done"), f". {cause}"]
+            parts = [
+                "❌ ",
+                *people,
+                ", an approved action of ",
+                *watch,
+                " was ",
+                bold("not done"),
+                ". ",
+                *with_code(cause),
+            ]
         case "unknown":
             parts = [
                 "❓ ",
@@ -334,7 +345,7 @@ def render_gate_notice(mandate: Mandate, notice: GateNotice) -> Rendered:
                 user_mention(mandate.owner),
                 ", the gate refused a proposal of ",
                 *watch,
-                f". {cause} Nothing was done.",
+                *with_code(f". {cause} Nothing was done."),
             ]
         case "remembered":
             parts = ["🚫 ", *watch, " changed, but I did not propose again what ", *people, " rejected."]
@@ -360,6 +371,10 @@ def _render_ended(mandate: Mandate, reason: str) -> Rendered:
             f"🏁 {mandate.spec.noun.capitalize()} ", *watch_title(mandate), f" has ended: {_clean_untrusted(reason)}."
         )
     )
+
+
+def _explanation(text: str) -> list[Inline]:
+    return with_code(_clean_untrusted(text))
 
 
 def _clean_untrusted(text: str) -> str:

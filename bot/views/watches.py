@@ -64,7 +64,7 @@ def spec_summary(mandate: Mandate) -> list[Inline]:
     return [*(f"{part} · " for part in parts), "digest in " if spec.digest else "", *channel_mention(mandate.channel)]
 
 
-def spec_lines(mandate: Mandate) -> list[Json | None]:
+def spec_lines(mandate: Mandate, *, with_source: bool = True) -> list[Json | None]:
     """Spell out how a watch was understood, from the gate's record, with one labelled line for each part."""
     spec = mandate.spec
     lines = []
@@ -75,9 +75,9 @@ def spec_lines(mandate: Mandate) -> list[Json | None]:
     if spec.select or read_options:
         separator = ", " if spec.select and read_options else None
         lines.append(labelled_line("Reads", code(spec.select or ""), separator, ", ".join(read_options)))
-    if spec.reads_tool:
+    if spec.reads_tool and with_source:
         lines.append(labelled_line("Tool", code(format_source(spec.masked_source).removeprefix(TOOL_SCHEME))))
-    elif spec.using:
+    elif spec.using and not spec.reads_tool:
         lines.append(labelled_line("Connection", spec.using))
     if spec.ignore:
         lines.append(labelled_line("Ignores", shorten(", ".join(map(describe_ignore_rule, spec.ignore)), 600)))

@@ -162,6 +162,8 @@ def _compare_item(
 ) -> RecheckResult:
     if current is None:
         return recheck.result("false", f"Gone: {original.title or original.new}")
+    if current.still_listed:
+        return recheck.result("false", propose.describe_removed_item(current))
     condition = watch.spec.condition
     reading = ": ".join(filter(None, (current.title, current.new)))
     if current == original:

@@ -6,6 +6,7 @@ from bot.commands.llm import _names_only_typed_targets
 from bot.grammar.writer import format_sentence
 from shared.config import Config
 from shared.errors import UserError
+from shared.jobs.check_requests import request_checks
 from tests.support.gate import APPROVER, OWNER
 from tests.support.sentences import as_slack_sends, parse_typed
 from tests.support.system import visible_text
@@ -108,3 +109,44 @@ def test_a_bare_list_of_objects_is_read_as_items(team):
     )
     team.wait(hours=2)
     assert "OPS-3 · age: 1" in visible_text(team.run())
+
+
+def test_an_edit_with_a_bare_argument_is_not_taken_for_a_condition(team):
+    team.command("tool:tracker/tickets(project=OPS)")
+    team.run()
+    with pytest.raises(UserError, match=r"argument `project`.*`tool:tracker/tickets\(…\)`"):
+        team.command("edit 1 project=WEB")
+    assert "Changed" in team.command("edit 1 where level=High")
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [("{{ title }}", "title"), ("{{item.a.b}}", "item.a.b"), ("On $item.a.b.", "item.a.b"), ("{item.a}", "item.a")],
+)
+def test_a_placeholder_in_another_syntax_is_not_pinned_as_text(team, typed, name):
+    with pytest.raises(UserError, match=rf"Write `\$\{{{name}\}}`"):
+        team.command(f'tool:tracker/tickets(project=OPS) then call tracker/page(text="{typed}", level=1, team=a)')
+
+
+def test_a_suggested_sentence_is_shown_as_code(team):
+    team.command('tool:tracker/tickets(project=OPS) when level is "High"')
+    assert 'Write /watch tool:tracker/tickets(project="OPS") where level is "High" when added,' in visible_text(
+        team.run()
+    )
+
+
+def test_a_watch_stops_reading_when_its_owner_is_removed_from_users(team):
+    team.command("tool:tracker/tickets(project=OPS)")
+    team.run()
+    connections = team.checker.config.connections
+    connections["tracker"] = connections["tracker"].model_copy(update={"users": (APPROVER,)})
+    requests = len(team.checker.site.requests)
+    request_checks(team.checker.db, [1], team.checker.now)
+    team.run()
+    assert "may no longer use the connection" in team.command("show 1")
+    assert len(team.checker.site.requests) == requests
+
+
+def test_a_queue_cannot_read_a_tool():
+    with pytest.raises(UserError, match="A task cannot read a tool"):
+        parse_typed("example.com then run reading tool:tracker/tickets")

@@ -187,3 +187,12 @@ def test_the_model_reads_an_item_without_cuts(approvals, approvals_claude):
     approvals.watch('when added if "they may leave"', "[]")
     approvals.check(tickets(ticket(1, text="Hello. " * 100 + "We are leaving.")))
     assert "We are leaving." in json.dumps(prompts[0]["changes"])
+
+
+@pytest.mark.parametrize("clause", ["when added", "new only"])
+def test_the_last_vote_tells_an_item_that_no_longer_matches_from_one_that_is_gone(approvals, tracker, clause):
+    approvals.watch(f'where state is failed {clause} then call tracker/page(ticket="T", text="x")', "[]")
+    approvals.check(tickets(job("failed")))
+    approvals.checker.serve(tickets(job("ok")))
+    assert "No longer matches: a · state: ok" in approvals.press().cause
+    assert tracker.writes == []

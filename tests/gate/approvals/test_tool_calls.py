@@ -161,7 +161,7 @@ def test_an_argument_that_the_source_cannot_fill_is_reported_with_the_change(app
     approvals.watch('then call tracker/page(ticket="${new}", text="Look")', "OPS-1", **{"Content-Type": "text/plain"})
     approvals.check("../admin", **{"Content-Type": "text/plain"})
     assert approvals.cards() == []
-    assert "`ticket` is part of the address, which “../admin” would change" in approvals.notices()
+    assert "ticket is part of the address, which “../admin” would change" in approvals.notices()
 
 
 def test_the_edit_form_has_a_field_for_each_argument_that_is_not_pinned(tracker):

@@ -133,7 +133,7 @@ def current_items(cursor: Cursor, spec: Spec, items: list[Item]) -> list[Change]
 
 
 def current_version(item: Change, cursor: Cursor, spec: Spec, items: list[Item]) -> Change | None:
-    """Return a reported item as it is now, or None if it is gone or no longer matches.
+    """Return a reported item as it is now, or None if it is gone. If it no longer matches, `still_listed` is set.
 
     That is `item` itself as long as the values that the watch's action uses are the same.
     """
@@ -142,7 +142,7 @@ def current_version(item: Change, cursor: Cursor, spec: Spec, items: list[Item])
     if record is None:
         return item if item.item in stored.aged_out else None
     if not _matching(view, [record]):
-        return None
+        return view.gone(record, record)
     current = view.appeared(record)
     return item if current.facts.get(USED_VALUES_FACT) == item.facts.get(USED_VALUES_FACT) else current
 
