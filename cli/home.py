@@ -22,6 +22,8 @@ CONFIG_TEMPLATE = """\
 # users = ["U012AB3CD"]             # who may name it in a watch, or "everyone"
 # approvers = ["U012AB3CD"]         # who may approve its cards, or "owner"
 # write_token_env = "SHOP_TOKEN"    # sent as a bearer token; only the executor gets it
+
+# `watchgate tools --preset NAME` prints a connection for Prometheus, Gitea, Jira, Linear, Trello or PagerDuty.
 """
 
 
