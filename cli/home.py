@@ -14,6 +14,7 @@ from shared.settings import Settings, load_settings
 CONFIG_TEMPLATE = """\
 # Watchgate's connections and policy. This file holds no secret, only the names of variables that do.
 # Restart Watchgate after changing it.
+# `watchgate tools --preset NAME` prints a connection for Prometheus, Gitea, Jira, Linear, Trello or PagerDuty.
 
 # [connections.shop]                # for `then call shop`
 # kind = "http"
@@ -22,8 +23,6 @@ CONFIG_TEMPLATE = """\
 # users = ["U012AB3CD"]             # who may name it in a watch, or "everyone"
 # approvers = ["U012AB3CD"]         # who may approve its cards, or "owner"
 # write_token_env = "SHOP_TOKEN"    # sent as a bearer token; only the executor gets it
-
-# `watchgate tools --preset NAME` prints a connection for Prometheus, Gitea, Jira, Linear, Trello or PagerDuty.
 """
 
 
