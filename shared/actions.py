@@ -8,7 +8,7 @@ from shared.interfaces.action import BaseAction
 from shared.interfaces.connection import BaseConnection
 from shared.registry import INTEGRATIONS
 from shared.tools.action import ToolCall
-from shared.values import ToolName
+from shared.values import ToolName, is_unset
 
 
 class StandingPermission(BaseAction):
@@ -16,7 +16,7 @@ class StandingPermission(BaseAction):
 
     type: Literal["allow"] = "allow"
     board: str | None = None  # the Notion board whose rows are run as tasks; None for calls to an endpoint
-    tool: ToolName | None = Field(None, exclude_if=lambda value: value is None)
+    tool: ToolName | None = Field(None, exclude_if=is_unset)
     per_day: int
     until: AwareDatetime
 

@@ -24,6 +24,11 @@ class Value(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, str_max_length=50_000_000)
 
 
+def is_unset(value: object) -> bool:
+    """For `exclude_if`: leave a field out while it is unset, so that the hashes of stored values stay the same."""
+    return not value
+
+
 def canonical_json(value: Any) -> bytes:
     data = value.model_dump(mode="json") if isinstance(value, BaseModel) else value
     return json.dumps(data, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode()

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, AwareDatetime, Field, JsonValue, StringCons
 from shared.schedules import IntervalSchedule, Schedule, format_duration
 from shared.templates import placeholders_in
 from shared.text.url_secrets import mask_secrets_of, mask_url, mask_urls_in_text
-from shared.values import ArgumentName, Name, ToolName, Value
+from shared.values import ArgumentName, Name, ToolName, Value, is_unset
 from shared.where import Where
 
 TASK_SOURCE = "task:"
@@ -43,11 +43,6 @@ def _validate_source(source: str) -> str:
     return source
 
 
-def _is_unset(value: object) -> bool:
-    """Leave a field out while it is unset, so that the hashes of what was stored without it stay the same."""
-    return not value
-
-
 TimeZoneName = Annotated[str, StringConstraints(max_length=60), AfterValidator(_validate_zone)]
 WebUrl = Annotated[str, StringConstraints(pattern=r"^https?://[^\s<>|\x00-\x1f]+$", max_length=2000)]
 SourceAddress = Annotated[
@@ -68,9 +63,9 @@ class AllowedAction(Value):
     target: Phrase | None = None  # a channel, address, folder, repository or board
     external: bool = False
     # For `call CONNECTION/TOOL`.
-    tool: ToolName | None = Field(None, exclude_if=_is_unset)
-    arguments: dict[ArgumentName, JsonValue] = Field({}, exclude_if=_is_unset)  # as typed, with their placeholders
-    written: tuple[ArgumentName, ...] = Field((), exclude_if=_is_unset)  # the arguments that the model writes
+    tool: ToolName | None = Field(None, exclude_if=is_unset)
+    arguments: dict[ArgumentName, JsonValue] = Field({}, exclude_if=is_unset)  # as typed, with their placeholders
+    written: tuple[ArgumentName, ...] = Field((), exclude_if=is_unset)  # the arguments that the model writes
 
     def __hash__(self) -> int:
         return hash((self.action, self.connection, self.target, self.tool))  # a dict of arguments has no hash
@@ -149,7 +144,7 @@ class Condition(Value):
     ]
     number: Decimal | None = Field(None, max_digits=30)
     # A limit as it was typed, if it may also mean a thousandth of `number`, as `1.085` does. The source settles that.
-    ambiguous_number: Annotated[str, StringConstraints(max_length=8)] | None = Field(None, exclude_if=_is_unset)
+    ambiguous_number: Annotated[str, StringConstraints(max_length=8)] | None = Field(None, exclude_if=is_unset)
     currency: Annotated[str, StringConstraints(max_length=8)] | None = None
     words: tuple[Phrase, ...] = Field((), max_length=20)  # any one of them is a match
     unless: tuple[Phrase, ...] = Field((), max_length=20)  # for `contains`: none of these may be present
@@ -192,14 +187,14 @@ class Spec(Value):
     source: SourceAddress
     select: Phrase | None = None
     ignore: tuple[Phrase, ...] = Field((), max_length=50)
-    whole_page: bool = Field(False, exclude_if=_is_unset)  # menus, footers and banners count too
+    whole_page: bool = Field(False, exclude_if=is_unset)  # menus, footers and banners count too
     links: bool = False
     edits: bool = False
     new_only: bool = False
     by: Phrase | None = None
-    where: Where | None = Field(None, exclude_if=_is_unset)  # which items count
-    show: tuple[Phrase, ...] = Field((), max_length=20, exclude_if=_is_unset)  # the fields that alerts and cards show
-    all_pages: bool = Field(False, exclude_if=_is_unset)
+    where: Where | None = Field(None, exclude_if=is_unset)  # which items count
+    show: tuple[Phrase, ...] = Field((), max_length=20, exclude_if=is_unset)  # the fields that alerts and cards show
+    all_pages: bool = Field(False, exclude_if=is_unset)
     browser: bool = False
     using: Name | None = None  # the connection to read through, which every integration needs
     listing: Literal["issues", "pulls", "releases", "prereleases"] | None = None

@@ -9,6 +9,7 @@ from shared.tasks import TaskNotice, TaskUpdate
 from shared.values import ChannelId, Id, ShortText, UserId, Value
 
 MAX_SUMMARY_WATCHES = 100
+_CHANGE_DEFAULTS = {name: field.get_default(call_default_factory=True) for name, field in Change.model_fields.items()}
 RECOVERY_KINDS = ("cleared", "went")
 
 ControlAction = Literal["paused", "snoozed", "resumed", "deleted", "edited", "moved", "gave", "cleared"]
@@ -62,7 +63,7 @@ class Alert(Value):
     def _without_empty_fields(self, changes: list[Change], serialize: SerializerFunctionWrapHandler) -> object:
         """Omit default values, which would take more space than the content in a list of thousands of short items."""
         return [
-            {name: value for name, value in fields.items() if value != Change.model_fields[name].default}
+            {name: value for name, value in fields.items() if value != _CHANGE_DEFAULTS[name]}
             for fields in serialize(changes)
         ]
 

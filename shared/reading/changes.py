@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from shared.values import Value
+from shared.values import Value, is_unset
 
 MIN_CONFIDENCE = 0.6
 MAX_ITEMS = 10_000
@@ -20,7 +20,7 @@ class Item(Value):
 
     id: str
     text: str
-    marks: dict[str, str] = {}  # other attributes that its source needs to recognise it
+    marks: dict[str, str] = Field(default_factory=dict)  # other attributes that its source needs to recognise it
 
 
 class Change(Value):
@@ -33,20 +33,19 @@ class Change(Value):
     title: str = ""  # names the item, field or row, if `old` and `new` do not
     item: str = ""  # the item's stable id, which threads later edits under the first alert
     noise: str = ""  # the suggested `ignore` rule for this kind of change
-    facts: dict[str, str] = {}  # what an action on this item needs to know; never shown to the model
-    fields: dict[str, JsonValue] = Field({}, exclude_if=lambda value: not value)  # for each of `Spec.item_paths`
+    # What an action on this item needs to know. It is never shown to the model.
+    facts: dict[str, str] = Field(default_factory=dict)
+    fields: dict[str, JsonValue] = Field(default_factory=dict, exclude_if=is_unset)  # for each of `Spec.item_paths`
     robot: bool = False  # from an automated sender, so nobody would read a reply
     count: int = 1  # more than 1 if a check found too many changes and merged them
     ignored_by: str | None = None  # the ignore rule that hid it; empty if it is unclear which one did
     noise_kind: NoiseKind | None = None  # set if it was held back as noise; `ignored_by` is then empty
     shortened: bool = False  # part of its text was cut, so it must not be sent in a call
-    is_recovery: bool = Field(
-        False, exclude_if=lambda value: not value
-    )  # it tells a digest that an earlier one is over
+    is_recovery: bool = Field(False, exclude_if=is_unset)  # it tells a digest that an earlier one is over
     # The next three are for the items of a list.
-    lists_fields: bool = Field(False, exclude_if=lambda value: not value)  # `old` and `new` have a line for each field
-    still_listed: bool = Field(False, exclude_if=lambda value: not value)  # it is "gone" because it no longer matches
-    own_title: str = Field("", exclude_if=lambda value: not value)  # for `${title}`, in place of `title`
+    lists_fields: bool = Field(False, exclude_if=is_unset)  # `old` and `new` have a line for each field
+    still_listed: bool = Field(False, exclude_if=is_unset)  # it is "gone" because it no longer matches
+    own_title: str = Field("", exclude_if=is_unset)  # for `${title}`, in place of `title`
     # Neither of the next two is stored.
     # For a call, which must send full values: the `old` and `new` of which this change shows only an excerpt.
     uncut: tuple[str, str] | None = Field(None, exclude=True)

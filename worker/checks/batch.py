@@ -148,6 +148,12 @@ class RunningCheck:
     parked: bool = False  # the value of `Watch.parked` that was last stored
 
     @property
+    def is_cancelled(self) -> bool:
+        if self.response.cancelled() or (self.params and self.params.cancelled()):
+            return True
+        return self.decision is not None and self.decision.cancelled()
+
+    @property
     def is_large(self) -> bool:
         if self.response.exception():
             return False
@@ -240,7 +246,7 @@ class CheckWorker:
                 self._resume_after(check.response, key)
             elif check.params and not check.params.done():
                 self._resume_after(check.params, key)
-            elif any(future and future.cancelled() for future in (check.response, check.params, check.decision)):
+            elif check.is_cancelled:
                 del self._running[key]
             elif isinstance(check.response.exception(), Deferred):
                 del self._running[key]

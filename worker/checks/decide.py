@@ -179,7 +179,7 @@ def _plan_next_request(
     """Decide whether the next request may be conditional. Some servers return 304 even after a change."""
     validators = cursor.etag, cursor.last_modified
     if not any(validators):
-        return cursor.replace(refetch=False)
+        return cursor.replace(refetch=False) if cursor.refetch else cursor
     same_validators = before is not None and (before.etag, before.last_modified) == validators
     stale = cursor.stale_validators or (same_validators and result.outcome == "changed")
     fetched_at = cursor.fetched_at if result.not_modified else now

@@ -28,7 +28,8 @@ def offer_rules(spec: Spec, cursor: Cursor, changes: list[Change]) -> tuple[Curs
     rules = {key: rule for key, rule in rules.items() if key not in cursor.offered_rules}
     recent = [*cursor.recent_rules, list(rules)][-RECENT_CHECKS:]
     frequent = [key for key in rules if sum(key in check for check in recent) >= MIN_FITTING_CHECKS]
-    cursor = cursor.replace(recent_rules=recent if any(recent) else [])
+    if rules or cursor.recent_rules:
+        cursor = cursor.replace(recent_rules=recent if any(recent) else [])
     if not frequent or len(cursor.offered_rules) >= MAX_OFFERED_RULES:
         return cursor, None
     offer = RuleOffer(rules=[rules[key] for key in frequent[:MAX_RULES_PER_OFFER]])

@@ -3,7 +3,7 @@
 import hashlib
 
 import sqlalchemy as sa
-from pydantic import AwareDatetime, JsonValue
+from pydantic import AwareDatetime, Field, JsonValue
 from sqlmodel import Session, col, select
 
 from shared.database import Database
@@ -45,7 +45,10 @@ class ListState(Value):
 
 
 class Cursor(Value):
-    """A watch's state after its last successful check. It is stored as JSON in `Watch.cursor`."""
+    """A watch's state after its last successful check. It is stored as JSON in `Watch.cursor`.
+
+    Its lists and dicts have factories, because pydantic would deep-copy a plain default at every check.
+    """
 
     kind: str | None = None  # the `Source.name` that parsed the document
     position: str | None = None  # where an integration's reader continues polling
@@ -65,7 +68,8 @@ class Cursor(Value):
     product: Product | None = None  # that the amount is the price of
     listing: ListState | None = None  # set if the items are stored as records; see `worker.checks.lists`
     layout: str = ""  # a hash of the tool's `items` and `id` with which they were read
-    fields: dict[str, JsonValue] = {}  # for a card about the whole source: the value of each of `Spec.item_paths`
+    # For a card about the whole source: the value of each of `Spec.item_paths`.
+    fields: dict[str, JsonValue] = Field(default_factory=dict)
     pace: int | None = None  # the current interval of an adaptive schedule, in seconds
 
     holds: bool = False  # whether the condition is true
@@ -73,12 +77,15 @@ class Cursor(Value):
     fired: bool = False  # whether it has been reported since then
     held_at_baseline: bool = False  # so `fired` is set, but there has been no alert
     matches: dict[str, int] | None = None  # what satisfies a text condition; see `conditions.count_matches`
-    told_matches: dict[str, int] = {}  # the matches that have been reported
+    told_matches: dict[str, int] = Field(default_factory=dict)  # the matches that have been reported
     more_since: AwareDatetime | None = None  # since when there have been unreported matches
-    flips: list[tuple[str, AwareDatetime]] = []  # in the last hour: a key for the two states, and the time
+    # In the last hour: a key for the two states, and the time.
+    flips: list[tuple[str, AwareDatetime]] = Field(default_factory=list)
     flapping: Flapping | None = None
-    recent_rules: list[list[str]] = []  # for each of the last checks, the hashes of the ignore rules that it suggested
-    offered_rules: list[str] = []  # the hashes of those that have been offered for fitting nearly every check
+    # For each of the last checks, the hashes of the ignore rules that it suggested.
+    recent_rules: list[list[str]] = Field(default_factory=list)
+    # The hashes of those that have been offered for fitting nearly every check.
+    offered_rules: list[str] = Field(default_factory=list)
 
     @property
     def is_conditional(self) -> bool:

@@ -31,7 +31,8 @@ class TriggerResult:
 def evaluate_trigger(
     spec: Spec, before: Cursor | None, result: CheckResult, reading: str, now: datetime
 ) -> TriggerResult:
-    result = replace(result, cursor=_refresh_held_changes(spec, result, reading))
+    if result.cursor.flapping:
+        result = replace(result, cursor=_refresh_held_changes(spec, result, reading))
     after = result.cursor
     if before is None:
         since = now if after.holds else None
