@@ -128,10 +128,9 @@ def _undo(tx: Transaction, row: ProposalRow, press: ButtonPress) -> ProposalRow:
         raise UserError("This cannot be undone, or an undo has been proposed already.")
     original = row.record
     mandate = tx.mandate(row.mandate)
-    result = (
-        f" Its result was: “{row.cause}”" if isinstance(original.action, ToolCall) else ""
-    )  # it names what the tool created
-    reason = shorten(f"To undo proposal {row.id}.{result}", 500)
+    # After its status, a tool's outcome has the `result` line, which names what was created.
+    result = row.cause.partition(". ")[2] if isinstance(original.action, ToolCall) else ""
+    reason = shorten(f"To undo proposal {row.id}: {result}" if result else f"To undo proposal {row.id}.", 500)
     undo = proposals.create_proposal(
         tx,
         mandate,

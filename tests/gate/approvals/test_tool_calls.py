@@ -47,7 +47,7 @@ def test_an_undo_is_proposed_with_the_id_from_the_answer(approvals, tracker):
     undo = approvals.press("undo")
     assert undo.proposal.action.display_text().startswith(f"DELETE {tracker.site.url('/incidents/P7')}\n")
     assert undo.edit_fields == []
-    assert "Paged as P7" in undo.proposal.reason
+    assert undo.proposal.reason == f"To undo proposal {undo.proposal.undoes}: Paged as P7."
     assert len(tracker.writes) == 1
 
     undo = approvals.press()
