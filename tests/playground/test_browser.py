@@ -113,7 +113,7 @@ def test_a_newcomer_opens_a_ticket_with_a_tool_and_undoes_it(page, tmp_path):
         page.goto(page_url)
         for number, example in enumerate(["Open a ticket when the price rises", "Alert me to urgent tickets"], 1):
             page.get_by_role("button", name=example).click()
-            expect(page.locator("#check")).to_have_text(f"/watch check {number}")
+            expect(log).to_contain_text(f"Watching #{number}")
         enter(page.locator("#price"), "180")
         expect(page.get_by_role("status")).to_contain_text("Saved")
         enter(page.get_by_label("Command"), "/watch check 1")
