@@ -3,7 +3,6 @@
 from shared.errors import UserError
 from shared.interfaces.connection import BaseConnection
 from shared.templates import placeholders_in
-from shared.text import join_words
 from shared.tools.action import ToolCall
 from shared.tools.connection import ToolConnection
 from shared.tools.definitions import Arguments
@@ -24,8 +23,7 @@ def check_tool_clause(connection: BaseConnection, then: AllowedAction) -> None:
     checked = connection.check_arguments(title, tool, given)
     if tool != then.tool or canonical_json(checked) != canonical_json(given) or then.arguments.keys() & then.written:
         raise UserError(f"The settings of {title} have changed. Type the `then call` clause again.")
-    if missing := connection.missing_arguments(tool, given):
-        raise UserError(f"{title} needs {join_words([f'`{name}`' for name in missing], 'and')}.")
+    connection.require_arguments(title, tool, given)
     # A pinned value may be one that no request can carry, whatever the other arguments are.
     others: Arguments = dict.fromkeys(connection.open_params(tool) or (), "1")
     connection.describe_call(tool, others | connection.with_fixed(tool, then.pinned))

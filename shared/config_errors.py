@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from shared.errors import UserError
 from shared.registry import INTEGRATIONS
-from shared.templates import placeholders_in
+from shared.templates import SECRET_PREFIX, placeholders_in
 from shared.text import did_you_mean, join_words, read_text_file, shorten
 from shared.toml_lines import KeyPath, find_lines
 from shared.tools.connection import ToolDefinitionError
@@ -250,7 +250,7 @@ def _mentions(value: Any, mark: str) -> bool:
     if not isinstance(value, str):
         return False
     names = [value.strip(), *placeholders_in(value)]
-    return any(mark in (name, f"${{{name}}}", name.removeprefix("env.")) for name in names)
+    return any(mark in (name, f"${{{name}}}", name.removeprefix(SECRET_PREFIX)) for name in names)
 
 
 def _is_toml(text: str) -> bool:

@@ -7,6 +7,8 @@ from pydantic import JsonValue
 
 from shared.fields import as_text
 
+SECRET_PREFIX = "env."  # `${env.NAME}` stands for the secret in an environment variable
+
 _PLACEHOLDER = re.compile(r"\$\{\s*([^{}\s](?:[^{}]{0,200}[^{}\s])?)\s*\}")
 
 Values = Mapping[str, JsonValue]  # by the whole name of the placeholder, such as "text" or "result.id"

@@ -10,7 +10,7 @@ from pydantic import JsonValue
 
 from shared.errors import UserError
 from shared.interfaces.connection import Access
-from shared.templates import fill_table, fill_text, placeholders_in
+from shared.templates import SECRET_PREFIX, fill_table, fill_text, placeholders_in
 from shared.text import did_you_mean, join_words, shorten
 from shared.tools.arguments import find_name, is_required, types_of
 from shared.tools.connection import ToolConnection
@@ -176,7 +176,7 @@ def _resolve_placeholder(typed: str) -> str:
         return name
     if field := re.fullmatch(r"item(?:\.|(?=\[))(.+)", typed, re.IGNORECASE):
         return ITEM_PREFIX + field[1]
-    if name.startswith("env."):
+    if name.startswith(SECRET_PREFIX):
         advice = "Only the operator's file can name a secret."
     elif is_result_placeholder(name):
         advice = "There is no result before the call is made. Only the tool's own settings can use it."

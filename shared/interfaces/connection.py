@@ -1,5 +1,6 @@
 """The base class for a `[connections.NAME]` table in watchgate.toml, and field types for its subclasses."""
 
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -128,6 +129,12 @@ class BaseConnection(Value):
         """Whether it reads, writes or does both. The doctor tests each."""
         with_credentials = [access for access in ACCESSES if self.credential_variables(access)]
         return with_credentials or ["write" if self.approvers else "read"]
+
+    def credential_headers(self, access: Access, read: Callable[[str], str]) -> dict[str, str]:
+        """Return the headers that `ACCESS_token_env` and `ACCESS_headers_env` give. `read` looks up a variable."""
+        token = getattr(self, f"{access}_token_env", None)
+        bearer = {"Authorization": f"Bearer {read(token)}"} if token else {}
+        return bearer | {name: read(variable) for name, variable in getattr(self, f"{access}_headers_env", {}).items()}
 
     def headers_for(self, access: Access) -> dict[str, str]:
         """Return the headers, credentials included, that the worker sends when it fetches a URL through this

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, StringConstraints, field_validator,
 
 from shared.fields import as_text
 from shared.interfaces.connection import (
+    ACCESSES,
     Access,
     BaseConnection,
     EnvVarName,
@@ -19,10 +20,9 @@ from shared.interfaces.connection import (
 )
 from shared.oauth import ClientAuth, OAuthClient, Tokens, tokens_for
 from shared.settings import read_secret, read_variable
-from shared.templates import fill_text, placeholders_in
+from shared.templates import SECRET_PREFIX, fill_text, placeholders_in
 from shared.values import Value
 
-_VARIABLE_PREFIX = "env."
 _USUAL_OAUTH_NAMES = {"client_secret": "client_secret_env", "refresh_token": "token_env"}
 _PASSWORD_NAME = re.compile(r"pass|pwd|secret|token|kennwort|(?<![a-z])(?:pw|pin|key)(?![a-z])", re.IGNORECASE)
 
@@ -49,10 +49,10 @@ class LoginSettings(Value):
     def _passwords_are_in_variables(cls, fields: dict[str, str]) -> dict[str, str]:
         for name, value in fields.items():
             for placeholder in placeholders_in(value):
-                if not placeholder.startswith(_VARIABLE_PREFIX):
+                if not placeholder.startswith(SECRET_PREFIX):
                     raise ValueError(f"{name} can use no other placeholder than ${{env.NAME}}")
                 try:
-                    validate_env_var(placeholder.removeprefix(_VARIABLE_PREFIX))
+                    validate_env_var(placeholder.removeprefix(SECRET_PREFIX))
                 except ValueError as error:
                     raise ValueError(f"what follows ${{env. {error}") from None
         if not any(placeholders_in(list(fields.values()))) or any(
@@ -78,12 +78,12 @@ class LoginSettings(Value):
 
     def field_values(self) -> dict[str, str]:
         """Return what is typed into the form. Raise UserError if a variable is not set."""
-        values = {_VARIABLE_PREFIX + variable: read_variable(variable) for variable in self.variables}
+        values = {SECRET_PREFIX + variable: read_variable(variable) for variable in self.variables}
         return {name: fill_text(value, values) for name, value in self.fields.items()}
 
 
 def _variables_in(value: str) -> list[str]:
-    return [placeholder.removeprefix(_VARIABLE_PREFIX) for placeholder in placeholders_in(value)]
+    return [placeholder.removeprefix(SECRET_PREFIX) for placeholder in placeholders_in(value)]
 
 
 class OAuthSettings(Value):
@@ -117,13 +117,12 @@ class OAuthSettings(Value):
 
     @model_validator(mode="after")
     def _names_a_client(self) -> Self:
-        accesses: tuple[Access, ...] = ("read", "write")
-        if not any(map(self.variables, accesses)):
+        if not any(map(self.variables, ACCESSES)):
             raise ValueError(
                 "needs read_client_secret_env or write_client_secret_env, "
                 "or a refresh token in read_token_env or write_token_env"
             )
-        if any(self.variables(access) and not self._setting(access, "client_id") for access in accesses):
+        if any(self.variables(access) and not self._setting(access, "client_id") for access in ACCESSES):
             raise ValueError("needs client_id")
         return self
 

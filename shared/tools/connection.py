@@ -52,7 +52,7 @@ class ToolConnection(BaseConnection):
         if self.tools[other.tool].access != access:
             raise ValueError(f"{setting} needs a tool that can {access}, which {other.tool} is not")
         title = f"{setting}'s tool, {other.tool},"
-        self._require_arguments(title, other.tool, self.check_arguments(title, other.tool, other.args))
+        self.require_arguments(title, other.tool, self.check_arguments(title, other.tool, other.args))
 
     @abstractmethod
     def describe_call(self, tool: str, values: Values, *, undo: bool = False) -> tuple[str, str]:
@@ -119,7 +119,7 @@ class ToolConnection(BaseConnection):
         """Check the final arguments of a call, and add the defaults. The fixed arguments are not among them."""
         params = self.open_params(tool) or {}
         checked = self.check_arguments(title, tool, replace_nulls(params, arguments), filled=True)
-        self._require_arguments(title, tool, checked)
+        self.require_arguments(title, tool, checked)
         defaults = {
             param: check_value(title, param, schema, schema["default"])
             for param, schema in params.items()
@@ -130,7 +130,7 @@ class ToolConnection(BaseConnection):
     def with_fixed(self, tool: str, arguments: Arguments) -> Arguments:
         return arguments | self.fixed_arguments(tool)
 
-    def _require_arguments(self, title: str, tool: str, arguments: Arguments) -> None:
+    def require_arguments(self, title: str, tool: str, arguments: Arguments) -> None:
         if missing := self.missing_arguments(tool, arguments):
             raise UserError(f"{title} needs {join_words([f'`{param}`' for param in missing], 'and')}.")
 

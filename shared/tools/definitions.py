@@ -9,7 +9,7 @@ from shared.errors import UserError
 from shared.interfaces.connection import EFFECTS, Access, lowercase
 from shared.json_schema import validate_schema
 from shared.schedules import parse_duration
-from shared.templates import placeholders_in
+from shared.templates import SECRET_PREFIX, placeholders_in
 from shared.text import did_you_mean, join_words
 from shared.values import ArgumentName, ToolName, Value
 from shared.where import Where, parse_where
@@ -156,7 +156,7 @@ def unknown_placeholder(setting: str, name: str, known: Iterable[str]) -> ValueE
         hint = " Set next_page, which gives it its value"
     elif name.isupper():
         hint = f" An environment variable is written ${{env.{name}}}"
-    elif setting in ("result", "undo", "follow") and not name.startswith("env."):
+    elif setting in ("result", "undo", "follow") and not name.startswith(SECRET_PREFIX):
         hint = f" A field of the answer is written ${{result.{name.rpartition('.')[2]}}}"
     else:
         hint = ""

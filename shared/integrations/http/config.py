@@ -6,14 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from posixpath import normpath
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from shared.errors import UserError
 from shared.integrations.http.tools import (
-    SECRET_PREFIX,
     HttpRequest,
     HttpTool,
     RequestTemplate,
@@ -21,6 +20,7 @@ from shared.integrations.http.tools import (
     unused_fixed_error,
 )
 from shared.interfaces.connection import (
+    ACCESSES,
     Access,
     Effect,
     EnvVarName,
@@ -32,7 +32,7 @@ from shared.interfaces.sign_in import WebConnection
 from shared.json_schema import validate_schema
 from shared.oauth import tokens_for
 from shared.settings import read_secret, read_variable
-from shared.templates import Values
+from shared.templates import SECRET_PREFIX, Values
 from shared.text.url_secrets import MASK, mask_url
 from shared.tools.connection import ToolConnection
 from shared.values import ToolName
@@ -59,8 +59,8 @@ class HttpConnection(ToolConnection, WebConnection):
 
     @model_validator(mode="after")
     def _has_one_authorization(self) -> Self:
-        for access in get_args(Access):
-            headers = self.headers | self._credential_headers(access, shown_secret)
+        for access in ACCESSES:
+            headers = self.headers | self.credential_headers(access, shown_secret)
             if self.oauth_variables(access) and "authorization" in map(str.lower, headers):
                 raise ValueError(
                     f"oauth sets the Authorization header, so {access}_token_env or another header cannot. "
@@ -124,13 +124,7 @@ class HttpConnection(ToolConnection, WebConnection):
         return values
 
     def headers_for(self, access: Access) -> dict[str, str]:
-        return self.headers | self._credential_headers(access, read_secret)
-
-    def _credential_headers(self, access: Access, read: Callable[[str], str]) -> dict[str, str]:
-        token_variable = self.read_token_env if access == "read" else self.write_token_env
-        header_variables = self.read_headers_env if access == "read" else self.write_headers_env
-        bearer = {"Authorization": f"Bearer {read(token_variable)}"} if token_variable else {}
-        return bearer | {header: read(variable) for header, variable in header_variables.items()}
+        return self.headers | self.credential_headers(access, read_secret)
 
     def build_request(self, tool: str, values: Values, *, undo: bool = False) -> HttpRequest:
         """Return the request that a tool sends, with its secrets. Raise UserError if one of them is not set."""
@@ -138,7 +132,7 @@ class HttpConnection(ToolConnection, WebConnection):
 
     def describe_call(self, tool: str, values: Values, *, undo: bool = False) -> tuple[str, str]:
         headers = {name: MASK if _SECRET_HEADER.search(name) else value for name, value in self.headers.items()}
-        headers |= self._credential_headers(self.tools[tool].access, shown_secret)
+        headers |= self.credential_headers(self.tools[tool].access, shown_secret)
         if self.oauth_variables(self.tools[tool].access):
             headers["Authorization"] = "Bearer (OAuth access token)"
         signed, shown = (

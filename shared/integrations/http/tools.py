@@ -11,13 +11,12 @@ from pydantic import BeforeValidator, Discriminator, JsonValue, StringConstraint
 from shared.errors import UserError
 from shared.fields import as_text
 from shared.interfaces.connection import HeaderName, validate_env_var
-from shared.templates import Values, fill, fill_table, fill_text, placeholders_in
+from shared.templates import SECRET_PREFIX, Values, fill, fill_table, fill_text, placeholders_in
 from shared.text import did_you_mean, shorten, visible_json
 from shared.tools.arguments import types_of
 from shared.tools.definitions import OtherTool, Schema, Tool, is_result_placeholder, unknown_placeholder
 from shared.values import Value
 
-SECRET_PREFIX = "env."
 PAGE_PLACEHOLDER = "page"
 
 _RESERVED_HEADERS = ("host", "content-length", "transfer-encoding", "connection")

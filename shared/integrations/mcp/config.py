@@ -13,7 +13,7 @@ from shared.errors import UserError
 from shared.fields import as_text
 from shared.interfaces.connection import ACCESSES, Access, EnvVarName, HeaderName, Url, validate_env_var
 from shared.settings import read_secret, read_variable
-from shared.templates import Values, fill_text, placeholders_in
+from shared.templates import SECRET_PREFIX, Values, fill_text, placeholders_in
 from shared.text import join_words, visible_json
 from shared.text.url_secrets import MASK, mask_urls_in_text
 from shared.tools.connection import ToolConnection
@@ -96,7 +96,7 @@ class McpConnection(ToolConnection):
         if self.url and (misplaced := [name for name in _LOCAL_SETTINGS if getattr(self, name)]):
             raise ValueError(f"{misplaced[0]} is for a command. A url takes read_token_env and write_token_env")
         shared_by_both: list[Any] = [*(self.command or ()), self.url, *self.env.values(), *self.headers.values()]
-        if secret := next((name for name in placeholders_in(shared_by_both) if name.startswith("env.")), None):
+        if secret := next((name for name in placeholders_in(shared_by_both) if name.startswith(SECRET_PREFIX)), None):
             settings = "read_env and write_env" if self.command else "read_token_env and write_token_env"
             raise ValueError(f"${{{secret}}} would reach both the worker and the executor. Use {settings}")
         return self
@@ -172,7 +172,4 @@ class McpConnection(ToolConnection):
         return self.env | {name: fill_text(value, secrets) for name, value in self._variables(access).items()}
 
     def headers_for(self, access: Access) -> dict[str, str]:
-        token_variable = self.read_token_env if access == "read" else self.write_token_env
-        header_variables = self.read_headers_env if access == "read" else self.write_headers_env
-        bearer = {"Authorization": f"Bearer {read_secret(token_variable)}"} if token_variable else {}
-        return self.headers | bearer | {name: read_secret(variable) for name, variable in header_variables.items()}
+        return self.headers | self.credential_headers(access, read_secret)
